@@ -1,0 +1,2 @@
+add_subdirectory(ipc)
+add_subdirectory(vrnic/v1)

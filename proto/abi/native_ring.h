@@ -1,0 +1,104 @@
+// The `native` ring format, which libvrnic writes. Fields are in host byte order.
+//
+// A ring is a power-of-two count of entries of one stride, and a record. Counters are free-running
+// and 32 bits wide; an entry's slot is its counter modulo the count. Whoever writes an entry then
+// publishes it with a release store. Rings and records start as zeros, and the client zeroes a
+// QP's records again after moving it to Reset.
+#pragma once
+
+#include <cstdint>
+
+#include "proto/abi/verbs.h"
+
+namespace vrnic::abi {
+
+// The record of a send queue, a receive queue or an SRQ.
+struct NativeQueueRecord {
+  uint32_t posted;
+};
+
+struct NativeSge {
+  uint64_t address;
+  uint32_t length;
+  uint32_t key;
+};
+
+enum NativeSendFlag : uint8_t {
+  kNativeSignalled = 1 << 0,
+  kNativeFence = 1 << 1,
+  kNativeSolicited = 1 << 2,
+  kNativeInline = 1 << 3,
+};
+
+// Where a UD send goes.
+struct NativeDestination {
+  uint8_t gid[16];
+  uint32_t qp_number;
+  uint32_t qkey;
+  uint32_t flow_label;
+  uint8_t source_gid_index;
+  uint8_t hop_limit;
+  uint8_t traffic_class;
+  uint8_t service_level;
+};
+
+// Followed by `count` NativeSges, or with kNativeInline by `count` bytes.
+// kBindWindow has one SGE, which names the region and the range to expose.
+struct NativeSend {
+  uint64_t id;
+  Opcode opcode;
+  uint8_t flags;
+  uint16_t count;
+  // The immediate, as it lies in memory at both ends; or the key to invalidate; or the key that a
+  // bound window is to have.
+  uint32_t immediate;
+  uint64_t remote_address;
+  uint32_t remote_key;
+  Access window_access;
+  uint64_t swap_or_add;
+  uint64_t compare;
+  NativeDestination destination;
+};
+
+// Followed by `count` NativeSges.
+struct NativeReceive {
+  uint64_t id;
+  uint32_t count;
+  uint32_t reserved;
+};
+
+enum class NativeArm : uint32_t { kNone, kSolicited, kAny };
+
+struct NativeCqRecord {
+  uint32_t consumed;
+  NativeArm arm;  // The client sets it and rings the CQ's doorbell; the daemon clears it.
+};
+
+enum NativeCompletionFlag : uint8_t {
+  kNativeReceived = 1 << 0,  // Of a receive; `opcode` is then what the sender asked for.
+  kNativeHasGrh = 1 << 1,
+};
+
+struct alignas(64) NativeCompletion {
+  uint64_t id;
+  uint64_t timestamp;   // CLOCK_MONOTONIC, in nanoseconds.
+  uint32_t position;    // Of a send: its counter. That entry and those before it are free again.
+  uint32_t user_index;  // As given when the QP was created.
+  uint32_t qp_number;
+  uint32_t source_qp;
+  uint32_t length;
+  uint32_t immediate;  // Or the key that was invalidated.
+  Opcode opcode;
+  Status status;
+  uint8_t flags;
+  uint8_t reserved;
+  uint32_t sequence;  // This completion's counter plus one, stored last.
+};
+
+// The largest stride of any native ring. A stride is a multiple of 16.
+inline constexpr uint32_t kNativeMaxStride = 1024;
+
+static_assert(sizeof(NativeSend) == 80 && sizeof(NativeReceive) == 16);
+static_assert(sizeof(NativeCompletion) == 64);
+
+}  // namespace vrnic::abi

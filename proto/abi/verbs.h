@@ -1,0 +1,96 @@
+// The vocabulary of verbs, shared by the daemon, the native ring and libvrnic.
+// Every value equals the one that Linux and libibverbs give the same thing.
+#pragma once
+
+#include <cstdint>
+
+namespace vrnic {
+
+enum class QpType : uint8_t { kRc = 2, kUc = 3, kUd = 4 };
+
+enum class QpState : uint8_t { kReset, kInit, kRtr, kRts, kSqd, kSqError, kError };
+
+// What a memory region, a memory window or a QP lets be done. Local reading is always allowed.
+enum class Access : uint32_t {
+  kNone = 0,
+  kLocalWrite = 1 << 0,
+  kRemoteWrite = 1 << 1,
+  kRemoteRead = 1 << 2,
+  kRemoteAtomic = 1 << 3,
+  kBindWindow = 1 << 4,
+  kZeroBased = 1 << 5,
+};
+
+constexpr Access operator|(Access a, Access b) {
+  return static_cast<Access>(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));
+}
+constexpr Access operator&(Access a, Access b) {
+  return static_cast<Access>(static_cast<uint32_t>(a) & static_cast<uint32_t>(b));
+}
+constexpr bool Includes(Access granted, Access wanted) { return (granted & wanted) == wanted; }
+
+// What a send work request asks for.
+enum class Opcode : uint8_t {
+  kWrite = 0,
+  kWriteWithImmediate = 1,
+  kSend = 2,
+  kSendWithImmediate = 3,
+  kRead = 4,
+  kCompareSwap = 5,
+  kFetchAdd = 6,
+  kLocalInvalidate = 7,
+  kBindWindow = 8,
+  kSendWithInvalidate = 9,
+  kNop = 128,  // Has no counterpart in libibverbs.
+};
+
+// How a work request ended.
+enum class Status : uint8_t {
+  kSuccess = 0,
+  kLocalLengthError = 1,
+  kLocalQpOperationError = 2,
+  kLocalProtectionError = 4,
+  kFlushed = 5,
+  kBindError = 6,
+  kBadResponse = 7,
+  kLocalAccessError = 8,
+  kRemoteInvalidRequest = 9,
+  kRemoteAccessError = 10,
+  kRemoteOperationError = 11,
+  kRetryExceeded = 12,
+  kRnrRetryExceeded = 13,
+  kRemoteAborted = 16,
+};
+
+enum class EventType : uint32_t {
+  kCqError = 0,
+  kQpFatal = 1,
+  kQpRequestError = 2,
+  kQpAccessError = 3,
+  kCommunicationEstablished = 4,
+  kSendQueueDrained = 5,
+  kDeviceFatal = 8,
+  kPortActive = 9,
+  kPortError = 10,
+  kSrqError = 14,
+  kSrqLimitReached = 15,
+  kLastWqeReached = 16,
+  kGidChange = 18,
+};
+
+// One read from a completion channel. Laid out as Linux's ib_uverbs_comp_event_desc.
+struct CompletionEvent {
+  uint64_t cookie;  // As given when the CQ was created.
+};
+
+// One read from a context's event descriptor. Laid out as Linux's ib_uverbs_async_event_desc.
+struct AsyncEvent {
+  uint64_t element;  // The cookie of the CQ, QP or SRQ; or the port number; or 0 for the device.
+  EventType type;
+  uint32_t reserved;
+};
+
+// A UD receive buffer starts with this much room for the packet's network header.
+inline constexpr uint32_t kGrhBytes = 40;
+
+}  // namespace vrnic

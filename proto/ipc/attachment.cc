@@ -1,0 +1,56 @@
+#include "proto/ipc/attachment.h"
+
+#include <climits>
+
+#include "proto/abi/runtime_dir.h"
+#include "proto/ipc/attach_client.h"
+#include "proto/ipc/status.h"
+
+namespace vrnic::ipc {
+
+absl::StatusOr<std::string> DefaultRuntimeDir() {
+  char name[PATH_MAX];
+  if (abi::FindRuntimeDir(name, sizeof name)) return name;
+  return Error(EPERM, "%s is not a folder of this user's; set %s to one that is", name,
+               abi::kRuntimeDirVariable);
+}
+
+absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Open(const std::string& runtime_dir,
+                                                             bool share_memory) {
+  auto attachment = std::make_unique<Attachment>();
+  attachment->socket_ = Connect(runtime_dir.c_str(), abi::kAttachSocket, kPatienceSeconds);
+  if (!attachment->socket_.valid()) {
+    const int error = errno;
+    return Error(error, "no vrnicd answers in %s (%s); start vrnicd, or use `vrnic run`",
+                 runtime_dir, strerror(error));
+  }
+  const UniqueFd memory(share_memory ? open("/proc/self/mem", O_RDWR | O_CLOEXEC) : -1);
+  attachment->welcome_ = SayHello(attachment->socket(), memory.get());
+  if (attachment->welcome_.error != 0) {
+    return ErrnoError(attachment->welcome_.error, attachment->welcome_.message);
+  }
+  return attachment;
+}
+
+absl::StatusOr<uint32_t> Attachment::ShareSegment(int memfd) {
+  return Call({.verb = abi::AttachVerb::kShareSegment}, {&memfd, 1}, {});
+}
+
+absl::StatusOr<UniqueFd> Attachment::Claim(uint32_t ticket) {
+  UniqueFd claimed;
+  VRNIC_RETURN_IF_ERROR(
+      Call({.verb = abi::AttachVerb::kClaim, .argument = ticket}, {}, {&claimed, 1}).status());
+  if (!claimed.valid()) return Error(EMFILE, "this process has no descriptor left");
+  return claimed;
+}
+
+absl::StatusOr<uint32_t> Attachment::Call(const abi::AttachRequest& request,
+                                          std::span<const int> passed,
+                                          std::span<UniqueFd> received) {
+  const std::lock_guard lock(mutex_);
+  const abi::AttachReply reply = AttachCall(socket(), request, passed, received);
+  if (reply.error != 0) return ErrnoError(reply.error, reply.message);
+  return reply.result;
+}
+
+}  // namespace vrnic::ipc

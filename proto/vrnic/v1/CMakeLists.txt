@@ -1,0 +1,23 @@
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+set(generated_root ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated_root})
+file(GLOB protos CONFIGURE_DEPENDS *.proto)
+foreach(proto IN LISTS protos)
+  cmake_path(GET proto STEM name)
+  set(stem ${generated_root}/vrnic/v1/${name})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --cpp_out=${generated_root}
+            --grpc_out=${generated_root} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${proto}
+    DEPENDS ${proto} types.proto
+    VERBATIM)
+  list(APPEND generated ${stem}.pb.cc ${stem}.grpc.pb.cc)
+endforeach()
+# protoc's output is not ours to warn about, and optimising it costs minutes for microseconds.
+set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O0;-g0")
+
+add_library(vrnic_api STATIC call.cc enums.cc ${generated})
+set_target_properties(vrnic_api PROPERTIES UNITY_BUILD OFF)
+target_include_directories(vrnic_api SYSTEM PUBLIC ${generated_root})
+target_link_libraries(vrnic_api PUBLIC vrnic_ipc protobuf::libprotobuf PkgConfig::GRPC)

@@ -1,0 +1,20 @@
+// Between the API's enums and those of proto/abi/verbs.h.
+#pragma once
+
+#include <optional>
+
+#include "proto/abi/verbs.h"
+#include "vrnic/v1/types.pb.h"
+
+namespace vrnic::v1 {
+
+QpType ToProto(vrnic::QpType type);
+QpState ToProto(vrnic::QpState state);
+Access ToProto(vrnic::Access access);
+
+// Empty for a value that is unspecified or unknown.
+std::optional<vrnic::QpType> FromProto(QpType type);
+std::optional<vrnic::QpState> FromProto(QpState state);
+vrnic::Access FromProto(const Access& access);
+
+}  // namespace vrnic::v1
