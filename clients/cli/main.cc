@@ -1,0 +1,131 @@
+// The `vrnic` command line. docs/cli.md is its manual.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "clients/cli/environment.h"
+#include "clients/cli/inspect.h"
+#include "clients/cli/run.h"
+#include "proto/ipc/status.h"
+
+namespace vrnic::cli {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+constexpr int kExitRunFailure = 125;  // As env and timeout do, apart from a command's own codes.
+
+int Complain(const absl::Status& status, int exit_status) {
+  fprintf(stderr, "vrnic: %s\n", std::string(status.message()).c_str());
+  return exit_status;
+}
+
+int Print(const absl::StatusOr<std::string>& text) {
+  if (!text.ok()) return Complain(text.status(), kExitFailure);
+  if (fputs(text->c_str(), stdout) >= 0 && fflush(stdout) == 0) return 0;
+  return Complain(SystemError("cannot write the output"), kExitFailure);
+}
+
+absl::StatusOr<std::string> DescribeEnvironment(bool json) {
+  VRNIC_ASSIGN_OR_RETURN(const std::string runtime_dir, PrepareRuntimeDir());
+  VRNIC_ASSIGN_OR_RETURN(const Variables variables, ClientVariables(runtime_dir));
+  if (!json) return ShellExports(variables);
+  Json record;
+  for (const auto& [name, value] : variables) record[name] = value;
+  return FormatJson(record);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "vrnic " VRNIC_VERSION);
+    app_.require_subcommand(1);
+    AddRun();
+    AddQuery(app_, "env", "Print the variables that put a shell's programs on vrnic",
+             [this] { return DescribeEnvironment(json_); });
+    for (const Resource& resource : Resources()) AddList(resource);
+    AddDeviceShow();
+    AddPortSet();
+  }
+
+  int Execute(std::span<char*> arguments) {
+    // What follows `--` is the command's. CLI11 would take "[a,b]" there for a list of its own.
+    const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+    if (dashes != arguments.end()) run_.command.assign(dashes + 1, arguments.end());
+    try {
+      app_.parse(dashes - arguments.begin(), arguments.data());
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kExitUsage;
+    }
+    return exit_status_;
+  }
+
+ private:
+  void AddRun() {
+    CLI::App* run = app_.add_subcommand("run", "Run a command on vrnic's devices");
+    run->footer("The command follows two dashes: vrnic run [OPTIONS] -- COMMAND...");
+    run->add_flag("--private", run_.private_daemon, "Start a daemon for this command alone");
+    run->add_option("--model", run_.daemon.models, "Add a device, such as mlx5 or mlx5:ports=2")
+        ->type_name("SPEC")
+        ->allow_extra_args(false);
+    run->add_option("--shards", run_.daemon.shards, "Run the devices on this many threads")
+        ->type_name("N")
+        ->check(CLI::PositiveNumber);
+    run->add_option("--http", run_.daemon.http, "Serve /metrics there")->type_name("HOST:PORT");
+    run->allow_extras();
+    run->callback([this, run] {
+      if (run_.command.empty()) {
+        throw CLI::ValidationError("run", "give the command after `--`: vrnic run -- COMMAND...");
+      }
+      if (!run->remaining().empty()) throw CLI::ExtrasError(run->remaining());
+      const absl::StatusOr<int> status = Run(run_);
+      exit_status_ = status.ok() ? *status : Complain(status.status(), kExitRunFailure);
+    });
+  }
+
+  CLI::App* AddQuery(CLI::App& parent, const std::string& name, const std::string& description,
+                     const std::function<absl::StatusOr<std::string>()>& answer) {
+    CLI::App* query = parent.add_subcommand(name, description);
+    query->add_flag("--json", json_, "Print JSON");
+    query->callback([this, answer] { exit_status_ = Print(answer()); });
+    return query;
+  }
+
+  void AddList(const Resource& resource) {
+    CLI::App* noun = app_.add_subcommand(resource.name, resource.description);
+    noun->require_subcommand(1);
+    CLI::App* list = AddQuery(*noun, "list", "List them",
+                              [this, &resource] { return List(resource, device_, json_); });
+    if (resource.per_device) list->add_option("DEVICE", device_, "Only this name or id");
+  }
+
+  void AddDeviceShow() {
+    CLI::App* show =
+        AddQuery(*app_.get_subcommand("device"), "show", "Show its counters, errors and drops",
+                 [this] { return ShowDevice(device_, json_); });
+    show->add_option("DEVICE", device_, "A name or id")->required();
+  }
+
+  void AddPortSet() {
+    CLI::App* set = AddQuery(*app_.get_subcommand("port"), "set", "Bring one up or down",
+                             [this] { return SetPort(device_, port_, state_ == "up", json_); });
+    set->add_option("DEVICE", device_, "A name or id")->required();
+    set->add_option("PORT", port_, "From 1")->required();
+    set->add_option("STATE", state_)->required()->check(CLI::IsMember({"up", "down"}));
+  }
+
+  CLI::App app_{"RDMA NICs for any Linux process", "vrnic"};
+  RunOptions run_;
+  bool json_ = false;
+  std::string device_;
+  uint32_t port_ = 0;
+  std::string state_;
+  int exit_status_ = 0;
+};
+
+}  // namespace
+}  // namespace vrnic::cli
+
+int main(int argc, char** argv) {
+  return vrnic::cli::CommandLine().Execute({argv, static_cast<size_t>(argc)});
+}

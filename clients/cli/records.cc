@@ -1,0 +1,158 @@
+#include "clients/cli/records.h"
+
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace vrnic::cli {
+namespace {
+
+// "QP_STATE_SQ_ERROR" is "sq_error".
+std::string EnumWord(const std::string& name, absl::string_view prefix) {
+  return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
+}
+
+// In groups of four digits, as sysfs shows GUIDs and GIDs.
+std::string Grouped(const std::string& hex) {
+  return absl::StrJoin(absl::StrSplit(hex, absl::ByLength(4)), ":");
+}
+
+Json SortedByName(const google::protobuf::Map<std::string, uint64_t>& counts) {
+  return std::map<std::string, uint64_t>(counts.begin(), counts.end());
+}
+
+// For a message whose fields are all uint32.
+Json NumberFields(const google::protobuf::Message& message) {
+  Json fields = Json::object();
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = message.GetDescriptor()->field(i);
+    fields[field->name()] = message.GetReflection()->GetUInt32(message, field);
+  }
+  return fields;
+}
+
+Json GrantedAccess(const v1::Access& access) {
+  std::vector<const google::protobuf::FieldDescriptor*> granted;
+  v1::Access::GetReflection()->ListFields(access, &granted);
+  Json names = Json::array();
+  for (const auto* field : granted) names.push_back(field->name());
+  return names;
+}
+
+Json OfPort(const v1::Device& device, const v1::Port& port, const Json& fields) {
+  Json record = {{"device", device.name()}, {"device_id", device.id()}, {"port", port.number()}};
+  record.update(fields);
+  return record;
+}
+
+Json OfOwner(const v1::Owner& owner, const Json& fields) {
+  Json record = {
+      {"device", owner.device()}, {"device_id", owner.device_id()}, {"client_id", owner.client()}};
+  record.update(fields);
+  return record;
+}
+
+}  // namespace
+
+Json Record(const v1::DeviceStatus& status) {
+  const v1::Device& device = status.device();
+  const uint64_t firmware = device.identity().firmware_version();
+  Json features = Json::array();
+  for (const int feature : device.features()) {
+    features.push_back(EnumWord(v1::Feature_Name(feature), "FEATURE_"));
+  }
+  return {
+      {"id", device.id()},
+      {"name", device.name()},
+      {"model", device.model()},
+      {"card", device.identity().card()},
+      {"firmware_version",
+       absl::StrFormat("%d.%d.%d", firmware >> 32, firmware >> 16 & 0xffff, firmware & 0xffff)},
+      {"node_guid", Grouped(absl::StrFormat("%016x", device.node_guid()))},
+      {"namespace_id", device.namespace_id()},
+      {"fabric", device.fabric()},
+      {"shard", device.shard()},
+      {"port_count", device.ports_size()},
+      {"features", features},
+      {"limits", NumberFields(device.limits())},
+      {"counters", SortedByName(status.counters())},
+      {"errors", SortedByName(status.errors())},
+      {"drops", SortedByName(status.drops())},
+  };
+}
+
+Json Record(const v1::Device& device, const v1::Port& port) {
+  return OfPort(device, port,
+                {
+                    {"state", port.active() ? "active" : "down"},
+                    {"active_mtu", port.active_mtu()},
+                    {"max_mtu", port.max_mtu()},
+                    {"rate_gbps", port.lanes() * port.lane_gbps()},
+                    {"mac", port.mac()},
+                    {"interface", port.interface()},
+                    {"qkey_violations", port.qkey_violations()},
+                });
+}
+
+Json Record(const v1::Device& device, const v1::Port& port, const v1::Gid& gid) {
+  return OfPort(device, port,
+                {
+                    {"index", gid.index()},
+                    {"gid", Grouped(absl::BytesToHexString(gid.gid()))},
+                    {"address", gid.address()},
+                    {"type", EnumWord(v1::GidType_Name(gid.type()), "GID_TYPE_")},
+                    {"interface", gid.interface()},
+                });
+}
+
+Json Record(const v1::Client& client) {
+  return {
+      {"id", client.id()},
+      {"name", client.name()},
+      {"pid", client.pid()},
+      {"uid", client.uid()},
+      {"namespace_id", client.namespace_id()},
+      {"context_count", client.contexts()},
+  };
+}
+
+Json Record(const v1::Qp& qp) {
+  return OfOwner(qp.owner(), {
+                                 {"number", qp.number()},
+                                 {"type", EnumWord(v1::QpType_Name(qp.type()), "QP_TYPE_")},
+                                 {"state", EnumWord(v1::QpState_Name(qp.state()), "QP_STATE_")},
+                                 {"peer_address", qp.peer_address()},
+                                 {"peer_qp", qp.peer_qp()},
+                                 {"send_cq", qp.send_cq()},
+                                 {"receive_cq", qp.receive_cq()},
+                                 {"capacity", NumberFields(qp.capacity())},
+                                 {"last_error", qp.last_error()},
+                             });
+}
+
+Json Record(const v1::Cq& cq) {
+  return OfOwner(cq.owner(), {
+                                 {"number", cq.number()},
+                                 {"capacity", cq.capacity()},
+                                 {"occupancy", cq.occupancy()},
+                                 {"completions", cq.completions()},
+                                 {"overrun", cq.overrun()},
+                             });
+}
+
+Json Record(const v1::Mr& mr) {
+  return OfOwner(mr.owner(), {
+                                 {"key", mr.key()},
+                                 {"address", mr.address()},
+                                 {"length", mr.length()},
+                                 {"shared_bytes", mr.shared_bytes()},
+                                 {"access", GrantedAccess(mr.access())},
+                             });
+}
+
+}  // namespace vrnic::cli

@@ -1,0 +1,21 @@
+// What the daemon reports, as the JSON objects that docs/cli.md promises. Fields may be added, but
+// none may be renamed, retyped or removed.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "vrnic/v1/admin.pb.h"
+
+namespace vrnic::cli {
+
+using Json = nlohmann::ordered_json;
+
+Json Record(const v1::DeviceStatus& status);
+Json Record(const v1::Device& device, const v1::Port& port);
+Json Record(const v1::Device& device, const v1::Port& port, const v1::Gid& gid);
+Json Record(const v1::Client& client);
+Json Record(const v1::Qp& qp);
+Json Record(const v1::Cq& cq);
+Json Record(const v1::Mr& mr);
+
+}  // namespace vrnic::cli

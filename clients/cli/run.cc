@@ -1,0 +1,26 @@
+#include "clients/cli/run.h"
+
+#include <cstdio>
+
+#include "clients/cli/command.h"
+#include "clients/cli/environment.h"
+#include "clients/cli/preloadable.h"
+#include "proto/ipc/status.h"
+
+namespace vrnic::cli {
+
+absl::StatusOr<int> Run(const RunOptions& options) {
+  const auto acquire = options.private_daemon ? DaemonLease::Private : DaemonLease::Shared;
+  VRNIC_ASSIGN_OR_RETURN(const std::unique_ptr<DaemonLease> lease, acquire(options.daemon));
+  VRNIC_ASSIGN_OR_RETURN(const Variables variables, ClientVariables(lease->runtime_dir()));
+
+  // It runs all the same, since it may only be the launcher of a program that can be preloaded.
+  if (const std::optional<std::string> obstacle = PreloadObstacle(options.command[0])) {
+    fprintf(stderr, "vrnic: %s, so it cannot be preloaded and will not see vrnic's devices\n",
+            obstacle->c_str());
+  }
+  return RunCommand(options.command, variables, lease->socket(),
+                    [&] { fprintf(stderr, "vrnic: %s\n", lease->Obituary().c_str()); });
+}
+
+}  // namespace vrnic::cli

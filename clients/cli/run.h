@@ -1,0 +1,21 @@
+// `vrnic run`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "clients/cli/daemon_lease.h"
+
+namespace vrnic::cli {
+
+struct RunOptions {
+  bool private_daemon = false;
+  DaemonOptions daemon;
+  std::vector<std::string> command;
+};
+
+// Returns the command's status as a shell would report it. An error means that it did not run.
+absl::StatusOr<int> Run(const RunOptions& options);
+
+}  // namespace vrnic::cli

@@ -1,0 +1,91 @@
+#include "clients/cpp/admin.h"
+
+#include "clients/cpp/rpc.h"
+#include "proto/abi/runtime_dir.h"
+#include "proto/ipc/attachment.h"
+#include "vrnic/v1/admin.grpc.pb.h"
+
+namespace vrnic {
+namespace {
+
+using AdminStub = v1::Admin::Stub;
+
+v1::ListRequest OnlyDevice(const std::string& device) {
+  v1::ListRequest request;
+  request.set_device(device);
+  return request;
+}
+
+template <typename Message>
+std::vector<Message> ToVector(google::protobuf::RepeatedPtrField<Message>* messages) {
+  return {std::make_move_iterator(messages->begin()), std::make_move_iterator(messages->end())};
+}
+
+}  // namespace
+
+struct Admin::Service {
+  explicit Service(const std::string& runtime_dir) : stub(v1::OpenChannel(runtime_dir)) {}
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(internal::Method<AdminStub, Request, Response> method,
+                                const Request& request) {
+    return internal::Call(stub, method, request);
+  }
+
+  AdminStub stub;
+};
+
+absl::StatusOr<Admin> Admin::Connect(std::string runtime_dir) {
+  if (runtime_dir.empty()) {
+    VRNIC_ASSIGN_OR_RETURN(runtime_dir, ipc::DefaultRuntimeDir());
+  }
+  if (access((runtime_dir + "/" + abi::kControlSocket).c_str(), W_OK) != 0) {
+    const int error = errno;
+    return Error(error, "no vrnicd answers in %s (%s); start vrnicd, or use `vrnic run`",
+                 runtime_dir, strerror(error));
+  }
+  Admin admin;
+  admin.service_ = std::make_shared<Service>(runtime_dir);
+  return admin;
+}
+
+absl::StatusOr<v1::Server> Admin::GetServer() const {
+  return service_->Call(&AdminStub::GetServer, v1::GetServerRequest());
+}
+
+absl::StatusOr<std::vector<v1::DeviceStatus>> Admin::ListDevices(const std::string& device) const {
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListDevices, OnlyDevice(device)));
+  return ToVector(list.mutable_devices());
+}
+
+absl::StatusOr<std::vector<v1::Client>> Admin::ListClients() const {
+  VRNIC_ASSIGN_OR_RETURN(auto list,
+                         service_->Call(&AdminStub::ListClients, v1::ListClientsRequest()));
+  return ToVector(list.mutable_clients());
+}
+
+absl::StatusOr<std::vector<v1::Qp>> Admin::ListQps(const std::string& device) const {
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListQps, OnlyDevice(device)));
+  return ToVector(list.mutable_qps());
+}
+
+absl::StatusOr<std::vector<v1::Cq>> Admin::ListCqs(const std::string& device) const {
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListCqs, OnlyDevice(device)));
+  return ToVector(list.mutable_cqs());
+}
+
+absl::StatusOr<std::vector<v1::Mr>> Admin::ListMrs(const std::string& device) const {
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListMrs, OnlyDevice(device)));
+  return ToVector(list.mutable_mrs());
+}
+
+absl::StatusOr<v1::Port> Admin::SetPortState(const std::string& device, uint32_t port,
+                                             bool active) const {
+  v1::SetPortStateRequest request;
+  request.set_device(device);
+  request.set_port(port);
+  request.set_active(active);
+  return service_->Call(&AdminStub::SetPortState, request);
+}
+
+}  // namespace vrnic
