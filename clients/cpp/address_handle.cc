@@ -1,0 +1,54 @@
+#include "clients/cpp/address_handle.h"
+
+#include <algorithm>
+
+#include "clients/cpp/session.h"
+
+namespace vrnic {
+
+GidBytes BytesOf(const v1::Gid& gid) {
+  GidBytes bytes{};
+  std::copy_n(gid.gid().begin(), std::min(gid.gid().size(), bytes.size()), bytes.begin());
+  return bytes;
+}
+
+v1::AddressVector ToAddressVector(const Route& route) {
+  v1::AddressVector address;
+  address.set_port(route.port);
+  address.set_service_level(route.service_level);
+  v1::GlobalRoute& global = *address.mutable_global();
+  global.set_destination_gid(route.destination.data(), route.destination.size());
+  global.set_source_gid_index(route.source_gid_index);
+  global.set_flow_label(route.flow_label);
+  global.set_hop_limit(route.hop_limit);
+  global.set_traffic_class(route.traffic_class);
+  return address;
+}
+
+absl::StatusOr<AddressHandle> AddressHandle::Create(const ProtectionDomain& domain,
+                                                    const Route& route) {
+  const auto& context = HandleOf(domain)->context;
+  v1::CreateAhRequest request;
+  request.set_pd(HandleOf(domain)->number);
+  *request.mutable_address() = ToAddressVector(route);
+  VRNIC_ASSIGN_OR_RETURN(const auto made, context->Call(&internal::Verbs::CreateAh, request));
+  AddressHandle address;
+  address.handle_ = internal::Adopt(context, made.handle(), &internal::Verbs::DestroyAh);
+  address.handle_->parents = {HandleOf(domain)};
+  address.route_ = route;
+  return address;
+}
+
+Destination AddressHandle::To(uint32_t qp_number, uint32_t qkey) const {
+  Destination destination{.qp_number = qp_number,
+                          .qkey = qkey,
+                          .flow_label = route_.flow_label,
+                          .source_gid_index = route_.source_gid_index,
+                          .hop_limit = route_.hop_limit,
+                          .traffic_class = route_.traffic_class,
+                          .service_level = route_.service_level};
+  std::ranges::copy(route_.destination, destination.gid);
+  return destination;
+}
+
+}  // namespace vrnic

@@ -1,0 +1,42 @@
+// The way to a remote port, for UD sends.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "clients/cpp/memory.h"
+#include "clients/cpp/work.h"
+
+namespace vrnic {
+
+using GidBytes = std::array<uint8_t, 16>;
+
+// Every port has this entry, its link-local address as RoCEv2, whatever the host's interfaces are.
+inline constexpr uint8_t kDefaultGidIndex = 1;
+
+struct Route {
+  GidBytes destination{};
+  uint32_t port = 1;  // The local one, whose GID table has the source.
+  uint8_t source_gid_index = kDefaultGidIndex;
+  uint8_t hop_limit = 64;
+  uint8_t traffic_class = 0;
+  uint8_t service_level = 0;
+  uint32_t flow_label = 0;
+};
+
+GidBytes BytesOf(const v1::Gid& gid);
+v1::AddressVector ToAddressVector(const Route& route);
+
+class AddressHandle : public Object {
+ public:
+  // ETIMEDOUT if nothing on the device's fabric has the address.
+  static absl::StatusOr<AddressHandle> Create(const ProtectionDomain& domain, const Route& route);
+
+  Destination To(uint32_t qp_number, uint32_t qkey) const;
+
+ private:
+  Route route_;
+};
+
+}  // namespace vrnic

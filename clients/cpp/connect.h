@@ -1,0 +1,45 @@
+// Takes QPs from Reset to RTS with sound attributes.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "clients/cpp/queue_pair.h"
+
+namespace vrnic {
+
+struct ConnectOptions {
+  uint32_t port = 1;
+  uint8_t gid_index = kDefaultGidIndex;
+  uint32_t first_psn = 0;
+  // What the peer may do. Its requests must satisfy their regions' access too.
+  Access access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
+  uint32_t mtu = 4096;
+
+  // For RC alone, with the meanings that QpAttributes gives them.
+  uint32_t timeout = 14;  // 67 ms.
+  uint32_t retry_count = 7;
+  uint32_t rnr_retry = 7;       // For ever.
+  uint32_t min_rnr_timer = 12;  // 0.64 ms.
+  uint32_t read_depth = 16;     // Or the device's limit, if that is lower.
+};
+
+// What a QP's peer must be told. It is plain bytes, so it can be sent to another process.
+struct Endpoint {
+  GidBytes gid{};
+  uint32_t qp_number = 0;
+  uint32_t first_psn = 0;
+};
+
+absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options = {});
+
+// Connects one end of an RC or UC connection. After a failure the QP is in Reset.
+absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOptions& options = {});
+
+// Connects two QPs of this process to each other.
+absl::Status Connect(const QueuePair& a, const QueuePair& b, const ConnectOptions& options = {});
+
+// Makes a UD QP ready to send, and to receive datagrams that carry `qkey`.
+absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port = 1);
+
+}  // namespace vrnic

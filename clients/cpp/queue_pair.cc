@@ -1,0 +1,202 @@
+#include "clients/cpp/queue_pair.h"
+
+#include <set>
+
+#include "clients/cpp/completion_ring.h"
+#include "proto/vrnic/v1/enums.h"
+
+namespace vrnic {
+namespace {
+
+v1::MulticastRequest GroupRequest(const GidBytes& group) {
+  v1::MulticastRequest request;
+  request.set_gid(group.data(), group.size());
+  return request;
+}
+
+// All but the handles and the rings.
+v1::CreateQpRequest DescribeQp(const QpOptions& options) {
+  v1::CreateQpRequest request;
+  request.set_type(v1::ToProto(options.type));
+  v1::QpCapacity& capacity = *request.mutable_capacity();
+  capacity.set_max_send_wr(options.max_send_wr);
+  capacity.set_max_send_sge(options.max_send_sge);
+  capacity.set_max_inline_data(options.max_inline_data);
+  if (options.srq == nullptr) {
+    capacity.set_max_recv_wr(options.max_recv_wr);
+    capacity.set_max_recv_sge(options.max_recv_sge);
+  }
+  request.set_signal_all(options.signal_all);
+  request.set_cookie(options.cookie);
+  request.set_user_index(options.user_index);
+  return request;
+}
+
+}  // namespace
+
+struct QueuePair::State {
+  void Track() const {
+    for (const auto& cq : cqs) cq->Track(number, queues);
+  }
+  void Forget() const {
+    for (const auto& cq : cqs) cq->Forget(number);
+  }
+
+  absl::Status Destroy(internal::Handle& handle) {
+    for (const GidBytes& group : std::exchange(groups, {})) {
+      handle.Call(&internal::Verbs::DetachMulticast, GroupRequest(group)).IgnoreError();
+    }
+    // Reset stops its completions, so they can be settled before its number can be reused.
+    v1::ModifyQpRequest reset;
+    reset.mutable_attributes()->set_state(v1::QP_STATE_RESET);
+    handle.Call(&internal::Verbs::ModifyQp, reset).IgnoreError();
+    Forget();
+    return handle.Call(&internal::Verbs::DestroyQp).status();
+  }
+
+  uint32_t number = 0;
+  QpType type{};
+  bool has_srq = false;
+  internal::QpQueues queues;
+  std::shared_ptr<internal::CompletionRing> cqs[2];
+  // The device may still move it on from this by itself, to an error state.
+  std::atomic<QpState> requested_state = QpState::kReset;
+  std::mutex groups_mutex;
+  std::set<GidBytes> groups;
+};
+
+absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
+                                            const QpOptions& options) {
+  if (options.send_cq == nullptr) return Error(EINVAL, "a QP needs a send CQ");
+  const CompletionQueue& send_cq = *options.send_cq;
+  const CompletionQueue& receive_cq = options.receive_cq ? *options.receive_cq : send_cq;
+  const auto& context = HandleOf(domain)->context;
+  std::vector parents = {HandleOf(domain), HandleOf(send_cq), HandleOf(receive_cq)};
+  std::vector<std::shared_ptr<const internal::Block>> memory;
+  auto state = std::make_shared<State>();
+
+  v1::CreateQpRequest request = DescribeQp(options);
+  request.set_pd(HandleOf(domain)->number);
+  VRNIC_ASSIGN_OR_RETURN(uint32_t number, NumberIn(*context, HandleOf(send_cq), "send CQ"));
+  request.set_send_cq(number);
+  VRNIC_ASSIGN_OR_RETURN(number, NumberIn(*context, HandleOf(receive_cq), "receive CQ"));
+  request.set_receive_cq(number);
+  if (options.max_send_wr > 0) {
+    VRNIC_ASSIGN_OR_RETURN(
+        state->queues.sends,
+        internal::WorkQueue::Create(
+            *context, {options.max_send_wr, options.max_send_sge, options.max_inline_data},
+            sizeof(abi::NativeSend)));
+    *request.mutable_send_ring() = state->queues.sends->ring().Describe();
+    memory.push_back(state->queues.sends->ring().block);
+  }
+  if (options.srq != nullptr) {
+    VRNIC_ASSIGN_OR_RETURN(number, NumberIn(*context, HandleOf(*options.srq), "SRQ"));
+    request.set_srq(number);
+    state->queues.receives = options.srq->queue_;
+    parents.push_back(HandleOf(*options.srq));
+  } else if (options.max_recv_wr > 0) {
+    VRNIC_ASSIGN_OR_RETURN(
+        state->queues.receives,
+        internal::WorkQueue::Create(*context, {options.max_recv_wr, options.max_recv_sge},
+                                    sizeof(abi::NativeReceive)));
+    *request.mutable_receive_ring() = state->queues.receives->ring().Describe();
+    memory.push_back(state->queues.receives->ring().block);
+  }
+  VRNIC_ASSIGN_OR_RETURN(const auto made, context->Call(&internal::Verbs::CreateQp, request));
+
+  state->number = made.number();
+  state->type = options.type;
+  state->has_srq = options.srq != nullptr;
+  state->cqs[0] = send_cq.ring_;
+  state->cqs[1] = receive_cq.ring_;
+  state->Track();
+  QueuePair qp;
+  qp.state_ = state;
+  qp.handle_ = internal::Adopt(context, made.handle(),
+                               [state](internal::Handle& self) { return state->Destroy(self); });
+  qp.handle_->parents = std::move(parents);
+  qp.handle_->memory = std::move(memory);
+  return qp;
+}
+
+absl::Status QueuePair::Modify(const v1::QpAttributes& attributes) const {
+  v1::ModifyQpRequest request;
+  *request.mutable_attributes() = attributes;
+  VRNIC_RETURN_IF_ERROR(handle_->Call(&internal::Verbs::ModifyQp, request).status());
+  const std::optional<QpState> state = v1::FromProto(attributes.state());
+  if (state) state_->requested_state = *state;
+  if (state == QpState::kReset) {
+    state_->Forget();
+    if (state_->queues.sends) state_->queues.sends->Clear();
+    if (state_->queues.receives && !state_->has_srq) state_->queues.receives->Clear();
+    state_->Track();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status QueuePair::MoveTo(QpState state) const {
+  v1::QpAttributes attributes;
+  attributes.set_state(v1::ToProto(state));
+  return Modify(attributes);
+}
+
+absl::StatusOr<QueuePair::Description> QueuePair::Query() const {
+  VRNIC_ASSIGN_OR_RETURN(const auto found, handle_->Call(&internal::Verbs::QueryQp));
+  return Description{.attributes = found.attributes(),
+                     .state = v1::FromProto(found.attributes().state()).value_or(QpState::kError),
+                     .draining = found.draining(),
+                     .signal_all = found.signal_all()};
+}
+
+absl::Status QueuePair::PostSends(std::span<const SendRequest> requests) const {
+  if (!state_->queues.sends) return Error(EINVAL, "QP %#x has no send queue", number());
+  if (state_->requested_state < QpState::kRts) {
+    return Error(EINVAL, "QP %#x cannot take sends before it is in RTS", number());
+  }
+  VRNIC_RETURN_IF_ERROR(handle_->context->session->CheckDaemon());
+  VRNIC_RETURN_IF_ERROR(state_->queues.sends->Post(requests));
+  handle_->context->doorbell.Ring(handle_->number);
+  return absl::OkStatus();
+}
+
+absl::Status QueuePair::PostReceives(std::span<const ReceiveRequest> requests) const {
+  if (!state_->queues.receives || state_->has_srq) {
+    return Error(EINVAL, "QP %#x has no receive queue of its own", number());
+  }
+  if (state_->requested_state == QpState::kReset) {
+    return Error(EINVAL, "QP %#x cannot take receives in Reset", number());
+  }
+  VRNIC_RETURN_IF_ERROR(handle_->context->session->CheckDaemon());
+  VRNIC_RETURN_IF_ERROR(state_->queues.receives->Post(requests));
+  handle_->context->doorbell.RingForReceive(handle_->number);
+  return absl::OkStatus();
+}
+
+absl::Status QueuePair::AttachMulticast(const GidBytes& group) const {
+  const std::lock_guard lock(state_->groups_mutex);
+  VRNIC_RETURN_IF_ERROR(
+      handle_->Call(&internal::Verbs::AttachMulticast, GroupRequest(group)).status());
+  state_->groups.insert(group);
+  return absl::OkStatus();
+}
+
+absl::Status QueuePair::DetachMulticast(const GidBytes& group) const {
+  const std::lock_guard lock(state_->groups_mutex);
+  VRNIC_RETURN_IF_ERROR(
+      handle_->Call(&internal::Verbs::DetachMulticast, GroupRequest(group)).status());
+  state_->groups.erase(group);
+  return absl::OkStatus();
+}
+
+uint32_t QueuePair::number() const { return state_->number; }
+
+QpType QueuePair::type() const { return state_->type; }
+
+Context QueuePair::context() const {
+  Context context;
+  context.open_ = handle_->context;
+  return context;
+}
+
+}  // namespace vrnic

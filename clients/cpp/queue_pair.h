@@ -1,0 +1,73 @@
+// Queue pairs. connect.h has the usual ways to bring one up.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "clients/cpp/address_handle.h"
+#include "clients/cpp/completion_queue.h"
+#include "clients/cpp/memory.h"
+#include "clients/cpp/shared_receive_queue.h"
+#include "clients/cpp/work.h"
+
+namespace vrnic {
+
+struct QpOptions {
+  QpType type = QpType::kRc;
+  const CompletionQueue* send_cq = nullptr;
+  const CompletionQueue* receive_cq = nullptr;  // By default, `send_cq`.
+  const SharedReceiveQueue* srq = nullptr;      // With one, the receive sizes are ignored.
+  uint32_t max_send_wr = 64;
+  uint32_t max_recv_wr = 64;
+  uint32_t max_send_sge = 1;
+  uint32_t max_recv_sge = 1;
+  uint32_t max_inline_data = 0;
+  bool signal_all = false;
+  uint64_t cookie = 0;      // Names the QP in its events.
+  uint32_t user_index = 0;  // 24 bits that come back in its completions.
+};
+
+class QueuePair : public Object {
+ public:
+  struct Description {
+    v1::QpAttributes attributes;
+    QpState state = QpState::kReset;
+    bool draining = false;  // In SQD: sends are still outstanding.
+    bool signal_all = false;
+  };
+
+  // The new QP is in Reset.
+  static absl::StatusOr<QueuePair> Create(const ProtectionDomain& domain, const QpOptions& options);
+
+  // Sets the attributes that are present. Moving to Reset empties the queues.
+  absl::Status Modify(const v1::QpAttributes& attributes) const;
+  // For a transition that needs no attribute, such as to Reset, SQD or Error.
+  absl::Status MoveTo(QpState state) const;
+  absl::StatusOr<Description> Query() const;
+
+  // Each posts all its requests or none. ENOMEM if there is no room: an entry is free again once
+  // its completion, or that of a later send, has been polled.
+  absl::Status PostSends(std::span<const SendRequest> requests) const;
+  absl::Status PostReceives(std::span<const ReceiveRequest> requests) const;
+  absl::Status PostSend(const SendRequest& request) const { return PostSends({&request, 1}); }
+  absl::Status PostReceive(const ReceiveRequest& request) const {
+    return PostReceives({&request, 1});
+  }
+
+  // A QP leaves its groups when it is destroyed.
+  absl::Status AttachMulticast(const GidBytes& group) const;
+  absl::Status DetachMulticast(const GidBytes& group) const;
+
+  uint32_t number() const;
+  QpType type() const;
+  Context context() const;
+
+ private:
+  struct State;
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace vrnic
