@@ -1,0 +1,30 @@
+// A device and its ports in Linux's terms, which uverbs, sysfs and netlink all use.
+#pragma once
+
+#include <rdma/ib_user_verbs.h>
+
+#include <string>
+
+#include "vrnic/v1/types.pb.h"
+
+namespace vrnic::agent {
+
+inline constexpr uint8_t kChannelAdapter = 1;  // A node type.
+
+// Such as "uverbs0".
+std::string VerbsFileName(const v1::Device& device);
+uint32_t VerbsDeviceNumber(const v1::Device& device);
+
+// Such as "16.35.2000".
+std::string FirmwareVersion(const v1::Device& device);
+
+bool HasFeature(const v1::Device& device, v1::Feature feature);
+
+ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device);
+ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Port& port);
+
+// Between bytes and an ibv_mtu. An unknown code gives 0 bytes.
+uint8_t MtuCode(uint32_t bytes);
+uint32_t MtuBytes(uint8_t code);
+
+}  // namespace vrnic::agent

@@ -1,0 +1,77 @@
+// Commands about a context, its device and its ports.
+#include "clients/agent/commands.h"
+#include "clients/agent/device_attributes.h"
+#include "clients/agent/provider.h"
+
+namespace vrnic::agent {
+namespace {
+
+constexpr uint64_t kDeviceClockKilohertz = 1'000'000;
+
+absl::StatusOr<v1::Device> DeviceOf(Command& command) {
+  return command.exchange().Ask(&Verbs::QueryDevice, command.About<v1::ContextRef>());
+}
+
+}  // namespace
+
+absl::Status GetContext(Command& command) {
+  abi::FileState& file = command.answer().file;
+  if (file.has_context != 0) return Error(EINVAL, "the file has a context already");
+  VRNIC_RETURN_IF_ERROR(command.provider().CheckContext(command));
+  VRNIC_ASSIGN_OR_RETURN(const auto listing, command.exchange().ListDevices());
+  const auto device = std::ranges::find(listing.devices(), file.device_index, &v1::Device::index);
+  if (device == listing.devices().end()) return Error(ENODEV, "the device has gone");
+
+  v1::OpenContextRequest request;
+  request.set_device(device->name());
+  request.set_ring_format(std::string(command.provider().name()));
+  VRNIC_ASSIGN_OR_RETURN(const auto opened,
+                         command.exchange().Change(&Verbs::OpenContext, request));
+  file.has_context = 1;
+  file.context = opened.context();
+  command.answer().doorbell_tickets.Add(opened.doorbell_page_ticket());
+  for (const uint32_t ticket : opened.doorbell_tickets()) {
+    command.answer().doorbell_tickets.Add(ticket);
+  }
+  command.RespondWithDescriptor(offsetof(ib_uverbs_get_context_resp, async_fd),
+                                opened.async_events_ticket());
+  command.provider().AnswerContext(command, opened.device());
+  return command.Respond(ib_uverbs_get_context_resp{
+      .num_comp_vectors = opened.device().limits().completion_vectors()});
+}
+
+absl::Status QueryDevice(Command& command) {
+  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, DeviceOf(command));
+  return command.Respond(DeviceAttributes(device));
+}
+
+absl::Status QueryDeviceExtended(Command& command) {
+  const auto request = command.Request<ib_uverbs_ex_query_device>();
+  if (request.comp_mask != 0 || request.reserved != 0) {
+    return Error(EINVAL, "the query has reserved fields set");
+  }
+  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, DeviceOf(command));
+  ib_uverbs_ex_query_device_resp response{
+      .base = DeviceAttributes(device),
+      .response_length = command.ResponseLength<ib_uverbs_ex_query_device_resp>(),
+      .cq_moderation_caps = {static_cast<uint16_t>(device.limits().max_cq_moderation_count()),
+                             static_cast<uint16_t>(device.limits().max_cq_moderation_period())}};
+  response.device_cap_flags_ex = response.base.device_cap_flags;
+  if (HasFeature(device, v1::FEATURE_TIMESTAMPS)) {
+    response.timestamp_mask = INT64_MAX;
+    response.hca_core_clock = kDeviceClockKilohertz;
+  }
+  command.provider().AnswerDevice(command);
+  return command.Respond(response);
+}
+
+absl::Status QueryPort(Command& command) {
+  const uint32_t number = command.Request<ib_uverbs_query_port>().port_num;
+  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, DeviceOf(command));
+  const auto port = std::ranges::find(device.ports(), number, &v1::Port::number);
+  if (port == device.ports().end())
+    return Error(EINVAL, "%s has no port %u", device.name(), number);
+  return command.Respond(PortAttributes(device, *port));
+}
+
+}  // namespace vrnic::agent

@@ -1,0 +1,206 @@
+// What libmlx5 and the mlx5_ib driver tell each other.
+#include <rdma/mlx5-abi.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+
+#include <bit>
+#include <chrono>
+
+#include "clients/agent/provider.h"
+
+namespace vrnic::agent {
+namespace {
+
+constexpr uint32_t kMlx5BasicBlock = 64;
+constexpr uint32_t kMlx5Segment = 16;
+constexpr uint32_t kMlx5LargestSend = 1024;
+constexpr uint32_t kMlx5LargestReceive = 512;
+constexpr uint32_t kMlx5RecordBytes = 8;
+
+// Doorbell registers. Thread domains take dynamic ones.
+constexpr uint32_t kMlx5MostStaticRegisters = 512;
+constexpr uint32_t kMlx5DynamicRegisters = 1024;
+constexpr uint32_t kMlx5RegistersPerPage = 2;
+
+constexpr MissingFeature kMlx5MissingFeatures[] = {
+    {"DEVX", MLX5_IB_OBJECT_DEVX},
+    {"DEVX", MLX5_IB_OBJECT_DEVX_OBJ},
+    {"DEVX", MLX5_IB_OBJECT_DEVX_UMEM},
+    {"DEVX", MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD},
+    {"DEVX", MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD},
+    {"DEVX", MLX5_IB_OBJECT_VAR},
+    {"DEVX", MLX5_IB_OBJECT_UAR},
+    {"flow steering", MLX5_IB_OBJECT_FLOW_MATCHER},
+    {"packet pacing", MLX5_IB_OBJECT_PP},
+    {"mlx5dv_query_port", UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT},
+};
+
+// Scattering into the CQE is for the card to do or not, and this one never does.
+constexpr uint32_t kMlx5QpFlags =
+    MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX;
+
+// An mmap offset counts pages, and has a command above an 8-bit index. Higher bits of the index of
+// a dynamic register page come above both.
+uint64_t Mlx5MapOffset(uint32_t command, uint32_t index) {
+  return uint64_t{(index >> 8) << 16 | command << 8 | (index & 0xff)} * getpagesize();
+}
+
+template <typename Clock>
+uint64_t NanosecondsOn() {
+  return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+}
+
+absl::StatusOr<QueueLayout> Mlx5CqLayout(uint64_t address, uint32_t cqe, uint32_t stride) {
+  if (stride != 64 && stride != 128) return Error(EINVAL, "a CQE has 64 or 128 bytes");
+  const Range entries{address, std::bit_ceil(cqe + uint64_t{1}) * stride};
+  return QueueLayout{.buffer = entries, .ring = {entries, stride}};
+}
+
+class Mlx5 : public Provider {
+ public:
+  std::string_view name() const override { return "mlx5"; }
+  uint32_t driver() const override { return RDMA_DRIVER_MLX5; }
+  uint32_t abi_version() const override { return MLX5_IB_UVERBS_ABI_VERSION; }
+  bool HasExtendedQueues() const override { return true; }
+  std::span<const MissingFeature> MissingFeatures() const override { return kMlx5MissingFeatures; }
+
+  uint64_t RegisterBytes() const override {
+    return Mlx5MapOffset(MLX5_IB_MMAP_ALLOC_WC, kMlx5DynamicRegisters / kMlx5RegistersPerPage + 1);
+  }
+
+  // The page from which the library turns the device's clock into the time of day.
+  absl::Status FillRegisters(int file) const override {
+    const mlx5_ib_clock_info clock{.nsec = NanosecondsOn<std::chrono::system_clock>(),
+                                   .cycles = NanosecondsOn<std::chrono::steady_clock>(),
+                                   .mult = 1,
+                                   .mask = UINT64_MAX,
+                                   .overflow_period = INT64_MAX};
+    const uint64_t offset = Mlx5MapOffset(MLX5_IB_MMAP_CLOCK_INFO, MLX5_IB_CLOCK_INFO_V1);
+    if (pwrite(file, &clock, sizeof clock, static_cast<off_t>(offset)) != sizeof clock) {
+      return SystemError("writing the clock page");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckContext(const Command& command) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_alloc_ucontext_req_v2>();
+    // The library always asks for DEVX first, and does without unless the program wants it.
+    if (request.flags != 0) return ErrnoError(EOPNOTSUPP, "");
+    if (request.comp_mask != 0 || request.max_cqe_version < 1) {
+      return Error(EOPNOTSUPP, "this version of libmlx5 is not supported");
+    }
+    if (request.total_num_bfregs > kMlx5MostStaticRegisters) {
+      return Error(ENOMEM, "a context has at most %u registers", kMlx5MostStaticRegisters);
+    }
+    if (request.num_low_latency_bfregs >= request.total_num_bfregs) {
+      return Error(EINVAL, "a context needs a register that is not for low latency");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<QueueLayout> CqLayout(const Command& command, uint32_t cqe) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_create_cq>();
+    if (request.cqe_comp_en != 0 || request.flags != 0) {
+      return Error(EOPNOTSUPP, "vrnic does not support compressed or padded CQEs");
+    }
+    VRNIC_ASSIGN_OR_RETURN(auto layout, Mlx5CqLayout(request.buf_addr, cqe, request.cqe_size));
+    layout.record = {request.db_addr, kMlx5RecordBytes};
+    return layout;
+  }
+
+  absl::StatusOr<QueueLayout> ResizedCqLayout(const Command& command, uint32_t cqe) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_resize_cq>();
+    return Mlx5CqLayout(request.buf_addr, cqe, request.cqe_size);
+  }
+
+  // Each entry starts with a segment that links it to the next.
+  absl::StatusOr<QueueLayout> SrqLayout(const Command& command, uint32_t max_wr,
+                                        uint32_t max_sge) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_create_srq>();
+    if (request.flags != 0) return Error(EOPNOTSUPP, "vrnic does not support WQE signatures");
+    if (max_sge >= kMlx5LargestReceive / kMlx5Segment) {
+      return Error(EINVAL, "max_sge is %u, which a receive has no room for", max_sge);
+    }
+    const uint32_t stride = std::bit_ceil((1 + std::max(max_sge, 1U)) * kMlx5Segment);
+    const Range entries{request.buf_addr, std::bit_ceil(max_wr + uint64_t{1}) * stride};
+    return QueueLayout{.buffer = entries,
+                       .record = {request.db_addr, kMlx5RecordBytes},
+                       .ring = {entries, stride}};
+  }
+
+  absl::StatusOr<QueueLayout> QpLayout(const Command& command) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_create_qp>();
+    if ((request.flags & ~kMlx5QpFlags) != 0) {
+      return Error(EOPNOTSUPP, "vrnic does not support the mlx5 QP flags %#x",
+                   request.flags & ~kMlx5QpFlags);
+    }
+    if (request.rq_wqe_shift >= 32 || 1U << request.rq_wqe_shift > kMlx5LargestReceive) {
+      return Error(EINVAL, "a receive has at most %u bytes", kMlx5LargestReceive);
+    }
+    const Range receives{request.buf_addr, uint64_t{request.rq_wqe_count} << request.rq_wqe_shift};
+    const Range sends{receives.address + receives.length,
+                      uint64_t{request.sq_wqe_count} * kMlx5BasicBlock};
+    return QueueLayout{.buffer = {request.buf_addr, receives.length + sends.length},
+                       .record = {request.db_addr, kMlx5RecordBytes},
+                       .ring = {sends, kMlx5BasicBlock},
+                       .receive_ring = {receives, 1U << request.rq_wqe_shift},
+                       .user_index = request.uidx};
+  }
+
+  // Static registers keep the library from asking for them by ioctl. Every QP gets the first, for
+  // which the library does not copy descriptors to the register as well.
+  void AnswerContext(Command& command, const v1::Device& device) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_alloc_ucontext_req_v2>();
+    const v1::Limits& limits = device.limits();
+    command.RespondToProvider(mlx5_ib_alloc_ucontext_resp{
+        .qp_tab_size = limits.max_qp(),
+        .bf_reg_size = 512,
+        .tot_bfregs = request.total_num_bfregs + request.total_num_bfregs % kMlx5RegistersPerPage,
+        .cache_line_size = 64,
+        .max_sq_desc_sz = kMlx5LargestSend,
+        .max_rq_desc_sz = kMlx5LargestReceive,
+        .max_send_wqebb = limits.max_qp_wr(),
+        .max_recv_wr = limits.max_qp_wr(),
+        .max_srq_recv_wr = limits.max_srq_wr() + 1,
+        .num_ports = static_cast<uint16_t>(device.ports_size()),
+        .response_length = command.ProviderResponseLength<mlx5_ib_alloc_ucontext_resp>(),
+        .cqe_version = 1,
+        .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
+        .eth_min_inline = MLX5_USER_INLINE_MODE_NONE,
+        .clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1,
+        .log_uar_size = static_cast<uint32_t>(std::countr_zero<uint32_t>(getpagesize())),
+        .num_uars_per_page = 1,
+        .num_dyn_bfregs = kMlx5DynamicRegisters});
+  }
+
+  void AnswerDevice(Command& command) const override {
+    command.RespondToProvider(mlx5_ib_query_device_resp{
+        .response_length = command.ProviderResponseLength<mlx5_ib_query_device_resp>()});
+  }
+
+  void AnswerPd(Command& command, uint32_t number) const override {
+    command.RespondToProvider(mlx5_ib_alloc_pd_resp{.pdn = number});
+  }
+
+  void AnswerCq(Command& command, uint32_t number) const override {
+    command.RespondToProvider(mlx5_ib_create_cq_resp{.cqn = number});
+  }
+
+  void AnswerSrq(Command& command, uint32_t number) const override {
+    command.RespondToProvider(mlx5_ib_create_srq_resp{.srqn = number});
+  }
+
+  void AnswerAh(Command& command, const std::string& mac) const override {
+    mlx5_ib_create_ah_resp response{.response_length = offsetof(mlx5_ib_create_ah_resp, reserved)};
+    mac.copy(reinterpret_cast<char*>(response.dmac), sizeof response.dmac);
+    command.RespondToProvider(response);
+  }
+};
+
+}  // namespace
+
+const Provider& Mlx5Provider() {
+  static const Mlx5 provider;
+  return provider;
+}
+
+}  // namespace vrnic::agent

@@ -1,0 +1,173 @@
+#include "clients/preload/address_space.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "clients/preload/descriptors.h"
+
+namespace vrnic::preload {
+namespace {
+
+// PROCMAP_QUERY came with Linux 6.11, after Debian 12's headers. Unlike the text, it takes no
+// longer in a process with many mappings.
+struct VmaQuery {
+  enum : uint64_t { kReadable = 1, kWritable = 2, kExecutable = 4, kShared = 8, kOrNext = 0x10 };
+
+  uint64_t size = sizeof(VmaQuery);
+  uint64_t query_flags = kOrNext;
+  uint64_t address = 0;
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t flags = 0;
+  uint64_t page_size = 0;
+  uint64_t offset = 0;
+  uint64_t inode = 0;
+  uint32_t major = 0;
+  uint32_t minor = 0;
+  uint32_t name_size = 0;
+  uint32_t build_id_size = 0;
+  uint64_t name = 0;
+  uint64_t build_id = 0;
+};
+constexpr unsigned long kQueryVma = _IOWR('f', 17, VmaQuery);
+
+int maps_fd = -1;
+int pagemap_fd = -1;
+bool kernel_answers_queries = true;
+
+int KeepOpen(int& keeper, const char* path) {
+  if (keeper < 0) Keep(keeper, ipc::UniqueFd(open(path, O_RDONLY | O_CLOEXEC)));
+  return keeper;
+}
+
+int Protection(bool readable, bool writable, bool executable) {
+  return (readable ? PROT_READ : 0) | (writable ? PROT_WRITE : 0) | (executable ? PROT_EXEC : 0);
+}
+
+bool NamesPlainMemory(const char* name) {
+  return *name == '\0' || strcmp(name, "[heap]") == 0 || strncmp(name, "[anon:", 6) == 0;
+}
+
+bool QueryVma(uintptr_t from, Vma& vma) {
+  char name[128] = "";
+  VmaQuery query{
+      .address = from, .name_size = sizeof name, .name = reinterpret_cast<uintptr_t>(name)};
+  if (ioctl(maps_fd, kQueryVma, &query) != 0) {
+    query = {.address = from};  // Only a file has a name too long.
+    if (errno != ENAMETOOLONG || ioctl(maps_fd, kQueryVma, &query) != 0) return false;
+  }
+  const auto has = [&](uint64_t flag) { return (query.flags & flag) != 0; };
+  vma = {.pages = {query.begin, query.end},
+         .protection = Protection(has(VmaQuery::kReadable), has(VmaQuery::kWritable),
+                                  has(VmaQuery::kExecutable)),
+         .shared = has(VmaQuery::kShared),
+         .anonymous = query.inode == 0 && !has(VmaQuery::kShared) && NamesPlainMemory(name),
+         .filesystem = makedev(query.major, query.minor),
+         .inode = query.inode,
+         .offset = query.offset};
+  return true;
+}
+
+// Reads a number, and steps over the character that ends it.
+uint64_t TakeNumber(char*& text, int base) {
+  const uint64_t number = strtoull(text, &text, base);
+  if (*text != '\0') ++text;
+  return number;
+}
+
+// "begin-end rwxp offset major:minor inode name"
+Vma ParseVma(char* line) {
+  Vma vma;
+  vma.pages.begin = TakeNumber(line, 16);
+  vma.pages.end = TakeNumber(line, 16);
+  vma.protection = Protection(line[0] == 'r', line[1] == 'w', line[2] == 'x');
+  vma.shared = line[3] == 's';
+  line += 4;
+  vma.offset = TakeNumber(line, 16);
+  const uint64_t major = TakeNumber(line, 16);
+  vma.filesystem = makedev(major, TakeNumber(line, 16));
+  vma.inode = TakeNumber(line, 10);
+  vma.anonymous = vma.inode == 0 && !vma.shared && NamesPlainMemory(line + strspn(line, " "));
+  return vma;
+}
+
+}  // namespace
+
+VmaReader::VmaReader(uintptr_t from) : from_(from) {}
+
+bool VmaReader::Next(Vma& vma) {
+  if (!CanReadMappings()) return false;
+  bool found = kernel_answers_queries && QueryVma(from_, vma);
+  if (kernel_answers_queries && !found && errno != ENOENT) kernel_answers_queries = false;
+  if (!kernel_answers_queries) found = NextFromText(vma);
+  if (found) from_ = vma.pages.end;
+  return found;
+}
+
+bool VmaReader::NextFromText(Vma& vma) {
+  char line[160];
+  while (ReadLine(line, sizeof line)) {
+    vma = ParseVma(line);
+    if (vma.pages.end > from_) return true;
+  }
+  return false;
+}
+
+// Cuts the line to fit.
+bool VmaReader::ReadLine(char* line, size_t room) {
+  for (size_t length = 0;;) {
+    if (text_used_ == text_size_) {
+      const ssize_t size = pread(maps_fd, text_, sizeof text_, text_offset_);
+      if (size <= 0) return false;
+      text_offset_ += size;
+      text_size_ = size;
+      text_used_ = 0;
+    }
+    const char next = text_[text_used_++];
+    if (next == '\n') {
+      line[length] = '\0';
+      return true;
+    }
+    if (length + 1 < room) line[length++] = next;
+  }
+}
+
+bool CanReadMappings() { return KeepOpen(maps_fd, "/proc/self/maps") >= 0; }
+
+bool FindVma(uintptr_t address, Vma& vma) {
+  return VmaReader(address).Next(vma) && vma.pages.Contains(address);
+}
+
+Span FirstTouchedRun(Span pages) {
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+  const int pagemap = KeepOpen(pagemap_fd, "/proc/self/pagemap");
+  Span run{pages.end, pages.end};
+  for (uintptr_t at = pages.begin; at < pages.end;) {
+    uint64_t entries[128];
+    const size_t count = std::min(std::size(entries), (pages.end - at) / PageSize());
+    const size_t bytes = count * sizeof *entries;
+    const auto offset = static_cast<off_t>(at / PageSize() * sizeof *entries);
+    if (pread(pagemap, entries, bytes, offset) != static_cast<ssize_t>(bytes)) return pages;
+    for (size_t i = 0; i < count; ++i, at += PageSize()) {
+      if ((entries[i] & kPresentOrSwapped) != 0) {
+        run.begin = std::min(run.begin, at);
+      } else if (!run.empty()) {
+        return {run.begin, at};
+      }
+    }
+  }
+  return run;
+}
+
+bool HasOtherThreads() {
+  // A folder has two links of its own, and one for each folder in it.
+  struct stat tasks;
+  return stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink != 3;
+}
+
+}  // namespace vrnic::preload

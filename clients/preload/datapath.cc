@@ -1,0 +1,203 @@
+#include "clients/preload/datapath.h"
+
+#include <ctime>
+
+#include "clients/preload/client.h"
+#include "clients/preload/descriptors.h"
+#include "clients/preload/files.h"
+#include "clients/preload/system.h"
+
+namespace vrnic::preload {
+namespace {
+
+constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
+constexpr int64_t kDaemonCheckNanoseconds = kNanosecondsPerSecond / 10;
+
+constinit std::atomic<int64_t> next_daemon_check = 0;
+
+int64_t Nanoseconds(clockid_t clock) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * kNanosecondsPerSecond + now.tv_nsec;
+}
+
+// Null if the program has closed the context's descriptor.
+File* FileOf(const ibv_context* context) {
+  File* file = FileAt(context->cmd_fd);
+  return file != nullptr && file->datapath.provider.poll_cq != nullptr ? file : nullptr;
+}
+
+// Null too if no daemon serves the context.
+const Datapath* LiveDatapath(const ibv_context* context) {
+  const File* file = FileOf(context);
+  return file != nullptr && file->live() ? &file->datapath : nullptr;
+}
+
+// After an empty poll. False if no completion will ever come.
+bool KeepWaiting(const File& file) {
+  if (!file.live()) return false;
+  file.datapath.doorbell.Idle();
+  const int64_t now = Nanoseconds(CLOCK_MONOTONIC_COARSE);
+  if (now >= next_daemon_check.load(std::memory_order_relaxed)) {
+    next_daemon_check.store(now + kDaemonCheckNanoseconds, std::memory_order_relaxed);
+    CheckDaemon();
+  }
+  return true;
+}
+
+int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
+  const Datapath* datapath = LiveDatapath(qp->context);
+  if (datapath == nullptr) {
+    *refused = requests;
+    return EIO;
+  }
+  const int error = datapath->provider.post_send(qp, requests, refused);
+  datapath->doorbell.Ring(qp->handle);
+  return error;
+}
+
+int PostReceive(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
+  const Datapath* datapath = LiveDatapath(qp->context);
+  if (datapath == nullptr) {
+    *refused = requests;
+    return EIO;
+  }
+  const int error = datapath->provider.post_recv(qp, requests, refused);
+  datapath->doorbell.RingForReceive(qp->handle);
+  return error;
+}
+
+int BindWindow(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
+  const Datapath* datapath = LiveDatapath(qp->context);
+  if (datapath == nullptr) return EIO;
+  const int error = datapath->provider.bind_mw(qp, window, bind);
+  datapath->doorbell.Ring(qp->handle);
+  return error;
+}
+
+int ArmCq(ibv_cq* cq, int solicited_only) {
+  const Datapath* datapath = LiveDatapath(cq->context);
+  if (datapath == nullptr) return EIO;
+  const int error = datapath->provider.req_notify_cq(cq, solicited_only);
+  datapath->doorbell.RingNow(cq->handle);
+  return error;
+}
+
+// What a daemon wrote before it stopped can still be polled.
+int PollCq(ibv_cq* cq, int room, ibv_wc* completions) {
+  const File* file = FileOf(cq->context);
+  if (file == nullptr) return -EIO;
+  const int count = file->datapath.provider.poll_cq(cq, room, completions);
+  return count != 0 || KeepWaiting(*file) ? count : -EIO;
+}
+
+int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
+  const File* file = FileOf(cq->context);
+  if (file == nullptr) return EIO;
+  const int error = file->datapath.queues[cq->handle].start_poll(cq, attributes);
+  return error != ENOENT || KeepWaiting(*file) ? error : EIO;
+}
+
+int CompleteSends(ibv_qp_ex* qp) {
+  const File* file = FileOf(qp->qp_base.context);
+  if (file == nullptr) return EIO;
+  if (!file->live()) {
+    qp->wr_abort(qp);
+    return EIO;
+  }
+  const int error = file->datapath.queues[qp->qp_base.handle].send.complete(qp);
+  file->datapath.doorbell.Ring(qp->qp_base.handle);
+  return error;
+}
+
+// A provider may replace wr_complete whenever the QP changes state, so it is wrapped from here,
+// under the provider's lock.
+void StartSends(ibv_qp_ex* qp) {
+  const File* file = FileOf(qp->qp_base.context);
+  if (file == nullptr) return;
+  QueueFunctions& functions = file->datapath.queues[qp->qp_base.handle];
+  functions.send.start(qp);
+  if (qp->wr_complete != CompleteSends) {
+    functions.send.complete = std::exchange(qp->wr_complete, CompleteSends);
+  }
+}
+
+// A card's clock is a register. Like the providers, this gives all its cycles in tv_nsec.
+int QueryClock(ibv_context* /*context*/, ibv_values_ex* values) {
+  if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return EINVAL;
+  if (values->comp_mask != 0) values->raw_clock = {.tv_nsec = Nanoseconds(CLOCK_MONOTONIC)};
+  return 0;
+}
+
+// Whether the object at `address` is a queue of libibverbs on `file`. Each starts with its context.
+ibv_context* ContextOfQueue(const File& file, uint64_t address) {
+  uintptr_t context_address;
+  ibv_context context;
+  if (!CopyFromProgram(&context_address, address, sizeof context_address) ||
+      !CopyFromProgram(&context, context_address, sizeof context) ||
+      context.abi_compat != __VERBS_ABI_IS_EXTENDED || FileAt(context.cmd_fd) != &file) {
+    return nullptr;
+  }
+  return reinterpret_cast<ibv_context*>(context_address);
+}
+
+}  // namespace
+
+int OpenDatapath(Datapath& datapath, const abi::AgentAnswer& answer) {
+  const uint32_t* ticket = answer.doorbell_tickets.begin();
+  ipc::UniqueFd page;
+  if (const int error = ClaimDescriptor(*ticket++, page)) return error;
+  std::ranges::fill(datapath.doorbell.eventfds, -1);
+  datapath.doorbell.page = reinterpret_cast<abi::DoorbellPage*>(
+      MapPages(0, sizeof(abi::DoorbellPage), kReadWrite, MAP_SHARED, page.get()));
+  if (datapath.doorbell.page == nullptr) return ENOMEM;
+
+  for (int* keeper = datapath.doorbell.eventfds; ticket != answer.doorbell_tickets.end();) {
+    ipc::UniqueFd eventfd;
+    if (const int error = ClaimDescriptor(*ticket++, eventfd)) return error;
+    if (!Keep(*keeper++, std::move(eventfd))) return EMFILE;
+  }
+  datapath.queues = MapArray<QueueFunctions>(abi::kDoorbellSlots);
+  return datapath.queues != nullptr ? 0 : ENOMEM;
+}
+
+void CloseDatapath(Datapath& datapath) {
+  if (datapath.doorbell.page == nullptr) return;
+  for (int& keeper : datapath.doorbell.eventfds) Drop(keeper);
+  UnmapArray(datapath.doorbell.page, 1);
+  UnmapArray(datapath.queues, abi::kDoorbellSlots);
+  datapath = {};
+}
+
+void WrapContext(ibv_context* context) {
+  File* file = FileAt(context->cmd_fd);
+  ibv_context_ops& ops = context->ops;
+  if (file == nullptr || file->datapath.queues == nullptr || ops.poll_cq == PollCq) return;
+  file->datapath.provider = ops;
+  ops.post_send = PostSend;
+  ops.post_recv = PostReceive;
+  ops.bind_mw = BindWindow;
+  ops.req_notify_cq = ArmCq;
+  ops.poll_cq = PollCq;
+  if (verbs_context* extended = verbs_get_ctx_op(context, query_rt_values)) {
+    extended->query_rt_values = QueryClock;
+  }
+}
+
+void WrapQueue(File& file, abi::ObjectId id, const abi::NewQueue& queue) {
+  ibv_context* context = ContextOfQueue(file, queue.object);
+  if (context == nullptr || file.datapath.queues == nullptr) return;
+  WrapContext(context);
+  if (queue.extended == 0 || id.handle >= abi::kDoorbellSlots) return;
+
+  QueueFunctions& functions = file.datapath.queues[id.handle];
+  if (id.kind == abi::ObjectId::kCq) {
+    auto* cq = reinterpret_cast<ibv_cq_ex*>(queue.object);
+    if (cq->start_poll != nullptr) functions.start_poll = std::exchange(cq->start_poll, StartPoll);
+  } else {
+    auto* qp = reinterpret_cast<ibv_qp_ex*>(queue.object);
+    if (qp->wr_start != nullptr) functions.send.start = std::exchange(qp->wr_start, StartSends);
+  }
+}
+
+}  // namespace vrnic::preload

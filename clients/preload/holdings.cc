@@ -1,0 +1,290 @@
+#include "clients/preload/holdings.h"
+
+#include <cinttypes>
+#include <utility>
+
+#include "clients/preload/move_policy.h"
+#include "clients/preload/page_mover.h"
+
+namespace vrnic::preload {
+
+struct HeldRun {
+  Run run;
+  uintptr_t address = 0;
+  HeldRun* next = nullptr;
+};
+
+struct Holding {
+  const File* file = nullptr;
+  abi::ObjectId object;
+  uint32_t role = 0;
+  bool ring = false;
+  bool writable = false;
+  bool only_access = false;  // It is pending, and changes nothing but `writable` of the one before.
+  Span bytes;
+  HeldRun* first_run = nullptr;  // By rising address.
+  HeldRun* last_run = nullptr;
+
+  Holding* next_in_bucket = nullptr;
+  Holding* older = nullptr;
+  Holding* newer = nullptr;
+};
+
+namespace {
+
+constexpr size_t kHoldingBuckets = 1 << 14;
+
+// A run costs up to four mappings, and a process may have about 65,000.
+constexpr size_t kMaxRegionRuns = 4096;
+
+struct Holdings {
+  Pool<Holding> pool;
+  Pool<HeldRun> run_pool;
+  Holding** buckets = nullptr;
+  Holding* newest = nullptr;  // Of those that an object has.
+  size_t region_runs = 0;
+};
+constinit Holdings holdings;
+
+// The link that points to an object's holding, or to null.
+Holding*& LinkTo(const File& file, abi::ObjectId object, uint32_t role) {
+  Holding** link =
+      &holdings.buckets[(object.handle * 13 + object.kind * 3 + role) % kHoldingBuckets];
+  for (; *link != nullptr; link = &(*link)->next_in_bucket) {
+    if ((*link)->file == &file && (*link)->object == object && (*link)->role == role) break;
+  }
+  return *link;
+}
+
+bool Hold(Holding& holding, const Run& run, uintptr_t address) {
+  HeldRun* last = holding.last_run;
+  if (last != nullptr && last->address + last->run.size == address &&
+      last->run.segment == run.segment && last->run.offset + last->run.size == run.offset) {
+    last->run.size += run.size;
+  } else {
+    HeldRun* held = holdings.run_pool.New();
+    if (held == nullptr) return false;
+    *held = {run, address};
+    (last != nullptr ? last->next : holding.first_run) = held;
+    holding.last_run = held;
+    if (!holding.ring) ++holdings.region_runs;
+  }
+  for (SegmentPage& page : run.pages()) ++page.holders;
+  return true;
+}
+
+bool Follows(const SegmentPage& page, const SegmentPage& before) {
+  return page.home == before.home + PageSize() &&
+         page.parked == (before.parked != 0 ? before.parked + PageSize() : 0);
+}
+
+void LetGo(const Run& run) {
+  const std::span<SegmentPage> pages = run.pages();
+  for (SegmentPage& page : pages) --page.holders;
+  for (size_t first = 0, end = 1; first < pages.size(); first = end++) {
+    if (pages[first].holders != 0) continue;
+    while (end < pages.size() && pages[end].holders == 0 && Follows(pages[end], pages[end - 1])) {
+      ++end;
+    }
+    MoveOut(run.Part(first * PageSize(), (end - first) * PageSize()));
+  }
+}
+
+void Discard(Holding* holding) {
+  while (HeldRun* held = holding->first_run) {
+    holding->first_run = held->next;
+    if (!holding->ring) --holdings.region_runs;
+    LetGo(held->run);
+    holdings.run_pool.Delete(held);
+  }
+  holdings.pool.Delete(holding);
+}
+
+void Release(const File& file, abi::ObjectId object, uint32_t role) {
+  Holding*& link = LinkTo(file, object, role);
+  Holding* holding = link;
+  if (holding == nullptr) return;
+  link = holding->next_in_bucket;
+  if (holding->older != nullptr) holding->older->newer = holding->newer;
+  (holding->newer != nullptr ? holding->newer->older : holdings.newest) = holding->older;
+  Discard(holding);
+}
+
+// What the kernel finds when it pins the pages.
+int CheckRange(Span bytes, bool writable) {
+  const Span pages = PagesTouching(bytes);
+  if (bytes.empty() || pages.empty()) return Refuse(EINVAL, "the range is empty or wraps around");
+  if (!CanReadMappings()) return Refuse(ENOMEM, "cannot read /proc/self/maps");
+  VmaReader reader(pages.begin);
+  Vma vma;
+  for (uintptr_t at = pages.begin; at < pages.end; at = vma.pages.end) {
+    if (!reader.Next(vma) || !vma.pages.Contains(at)) {
+      return Refuse(EFAULT, "nothing is mapped at %#" PRIxPTR, at);
+    }
+    if ((vma.protection & (writable ? PROT_WRITE : PROT_READ)) == 0) {
+      return Refuse(EFAULT, "the page at %#" PRIxPTR " is not %s", at,
+                    writable ? "writable" : "readable");
+    }
+    const uintptr_t end = vma.pages.Within(pages).end;
+    if (vma.inode != 0 && !AdvisePages({end - PageSize(), end}, MADV_POPULATE_READ) &&
+        errno == EFAULT) {
+      return Refuse(EFAULT, "the page below %#" PRIxPTR " is past the end of its file", end);
+    }
+  }
+  return 0;
+}
+
+// The first run of `pages` that no MR touches. The daemon may be copying to any other right now.
+Span FirstUnregisteredRun(Span pages) {
+  for (bool skipped = true; skipped && !pages.empty();) {
+    skipped = false;
+    uintptr_t end = pages.end;
+    for (const Holding* other = holdings.newest; other != nullptr; other = other->older) {
+      const Span touched = PagesTouching(other->bytes);
+      if (other->ring || !touched.Overlaps(pages)) continue;
+      if (touched.begin <= pages.begin) {
+        pages.begin = std::min(touched.end, pages.end);
+        skipped = true;
+      } else {
+        end = std::min(end, touched.begin);
+      }
+    }
+    if (!skipped) pages.end = end;
+  }
+  return pages;
+}
+
+// Moves what it safely can. The daemon reaches the rest through /proc/self/mem.
+bool MoveRegionPages(Holding& holding, const Vma& vma, Span pages) {
+  Span rest = pages.Within(PagesInside(holding.bytes));
+  if (rest.empty() || holdings.region_runs >= kMaxRegionRuns) return true;
+  const MovePolicy policy = CurrentMovePolicy();
+  if (policy == MovePolicy::kNever || !IsOrdinaryMemory(vma, rest)) return true;
+  const auto unguarded = policy == MovePolicy::kAlways ? Unguarded::kProceed : Unguarded::kRefuse;
+  for (Span part; !(part = FirstUnregisteredRun(rest)).empty(); rest.begin = part.end) {
+    const Run run = FindFreeRun(part);
+    if (run.segment == nullptr || !MoveIn(vma, part, run, unguarded)) break;
+    if (!Hold(holding, run, part.begin)) return false;
+    // This may be a whole allocation, which mremap would grow over other pages of the segment.
+    // Advice that differs splits it in two mappings, which mremap refuses, and realloc then copies.
+    if (part == holding.bytes) AdvisePages({part.begin, part.begin + PageSize()}, MADV_RANDOM);
+  }
+  return true;
+}
+
+// A ring must be one run, so a page of it that is in a segment already decides where the others go.
+Run PlaceRing(Span pages) {
+  Vma vma;
+  for (VmaReader reader(pages.begin); reader.Next(vma) && vma.pages.Overlaps(pages);) {
+    const Span part = vma.pages.Within(pages);
+    const Run run = RunMappedAt(vma, part);
+    if (run.segment != nullptr) {
+      return {run.segment, run.offset - (part.begin - pages.begin), pages.size()};
+    }
+  }
+  return FindFreeRun(pages);
+}
+
+int HoldPages(Holding& holding) {
+  const Span pages = PagesTouching(holding.bytes);
+  const Run ring = holding.ring ? PlaceRing(pages) : Run{};
+  if (holding.ring && ring.segment == nullptr) return Refuse(ENOMEM, "no room to share a ring");
+  for (Span rest = pages; !rest.empty();) {
+    Vma vma;
+    if (!FindVma(rest.begin, vma)) return EFAULT;
+    const Span part = vma.pages.Within(rest);
+    rest.begin = part.end;
+    Run run = RunMappedAt(vma, part);
+    if (run.segment == nullptr && !holding.ring) {
+      if (!MoveRegionPages(holding, vma, part)) return ENOMEM;
+      continue;
+    }
+    if (run.segment == nullptr) {
+      run = ring.Part(part.begin - pages.begin, part.size());
+      if (IsInUseByThisThread(part) || !IsFreeFor(run, part.begin) ||
+          !MoveIn(vma, part, run, Unguarded::kProceed)) {
+        return Refuse(ENOMEM, "cannot share the ring at %#" PRIxPTR "; give it pages of its own",
+                      holding.bytes.begin);
+      }
+    }
+    if (!Hold(holding, run, part.begin)) return ENOMEM;
+  }
+  return 0;
+}
+
+}  // namespace
+
+PendingMemory::~PendingMemory() {
+  for (Holding* holding : holdings_) {
+    if (holding != nullptr) Discard(holding);
+  }
+}
+
+int PendingMemory::Acquire(abi::ObjectId object, const abi::MemoryNeed& need,
+                           abi::AgentCall& call) {
+  using Need = abi::MemoryNeed;
+  if (need.role >= Need::kRoles || holdings_[need.role] != nullptr) return EINVAL;
+  if (holdings.buckets == nullptr) holdings.buckets = MapArray<Holding*>(kHoldingBuckets);
+  Holding* holding = holdings.buckets != nullptr ? holdings.pool.New() : nullptr;
+  if (holding == nullptr) return ENOMEM;
+  holdings_[need.role] = holding;
+  *holding = {.file = &file_,
+              .role = need.role,
+              .ring = (need.flags & Need::kRing) != 0,
+              .writable = (need.flags & Need::kWritable) != 0,
+              .bytes = {need.address, need.address + need.length}};
+  if ((need.flags & (Need::kSameRange | Need::kSameAccess)) != 0) {
+    const Holding* before = LinkTo(file_, object, need.role);
+    if (before == nullptr) return Refuse(EINVAL, "no object has the handle %u", object.handle);
+    if ((need.flags & Need::kSameRange) != 0) holding->bytes = before->bytes;
+    if ((need.flags & Need::kSameAccess) != 0) holding->writable = before->writable;
+  }
+  if (const int error = CheckRange(holding->bytes, holding->writable)) return error;
+  holding->only_access = (need.flags & Need::kSameRange) != 0;
+  if (holding->only_access) return 0;
+  if (const int error = HoldPages(*holding)) return error;
+
+  // Extents for which the call has no room are reached the slow way, which leads to the same pages.
+  for (const HeldRun* held = holding->first_run; held != nullptr; held = held->next) {
+    Segment& segment = *held->run.segment;
+    if (const int error = Publish(segment)) return error;
+    call.extents.Add({held->address, held->run.size, held->run.offset, segment.id, need.role});
+  }
+  return 0;
+}
+
+void PendingMemory::GiveTo(abi::ObjectId object) {
+  for (Holding*& pending : holdings_) {
+    Holding* holding = std::exchange(pending, nullptr);
+    if (holding == nullptr) continue;
+    if (holding->only_access) {
+      LinkTo(file_, object, holding->role)->writable = holding->writable;
+      Discard(holding);
+      continue;
+    }
+    Release(file_, object, holding->role);
+    holding->object = object;
+    LinkTo(file_, object, holding->role) = holding;
+    holding->older = std::exchange(holdings.newest, holding);
+    if (holding->older != nullptr) holding->older->newer = holding;
+  }
+}
+
+void ReleaseObject(const File& file, abi::ObjectId object) {
+  if (holdings.buckets == nullptr) return;
+  for (uint32_t role = 0; role < abi::MemoryNeed::kRoles; ++role) Release(file, object, role);
+}
+
+void ReleaseAll(const File& file) {
+  for (const Holding* next = holdings.newest; next != nullptr;) {
+    const Holding* holding = std::exchange(next, next->older);
+    if (holding->file == &file) Release(file, holding->object, holding->role);
+  }
+}
+
+void ForgetHoldings() {
+  UnmapArray(holdings.buckets, kHoldingBuckets);
+  holdings = {};
+}
+
+}  // namespace vrnic::preload

@@ -1,0 +1,52 @@
+// The two symbols that are interposed on libraries other than libc.
+#include <link.h>
+
+#include <cstring>
+
+#include "clients/preload/datapath.h"
+#include "clients/preload/hook.h"
+#include "clients/preload/system.h"
+
+namespace vrnic::preload {
+namespace {
+
+// RTLD_NEXT does not see a libibverbs that came with a plugin, such as a Python module.
+void* FindInLibibverbs(const char* symbol) {
+  if (void* found = dlsym(RTLD_NEXT, symbol)) return found;
+  const char* path = nullptr;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* result) {
+        if (strstr(object->dlpi_name, "/libibverbs") == nullptr) return 0;
+        *static_cast<const char**>(result) = object->dlpi_name;
+        return 1;
+      },
+      &path);
+  void* library = path != nullptr ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (library == nullptr) return nullptr;
+  void* found = dlsym(library, symbol);
+  dlclose(library);
+  return found;
+}
+
+}  // namespace
+
+// No command says where a context is until it makes a CQ, and the device's clock may be read before
+// that. Nothing else depends on this hook, which programs that use dlsym do not pass through.
+VRNIC_EXPORT(ibv_context*, ibv_open_device, (ibv_device * device)) {
+  auto* next = reinterpret_cast<decltype(&ibv_open_device)>(FindInLibibverbs("ibv_open_device"));
+  if (next == nullptr) {
+    errno = ENOSYS;
+    return nullptr;
+  }
+  ibv_context* context = next(device);
+  if (context != nullptr) {
+    const Section section;
+    WrapContext(context);
+  }
+  return context;
+}
+
+// AddressSanitizer refuses to start behind a preloaded library, in case that replaces malloc.
+VRNIC_EXPORT(const char*, __asan_default_options, ()) { return "verify_asan_link_order=0"; }
+
+}  // namespace vrnic::preload

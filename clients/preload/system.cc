@@ -1,0 +1,116 @@
+#include "clients/preload/system.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace vrnic::preload {
+namespace {
+
+pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+constinit thread_local bool holds_library_lock = false;
+
+uintptr_t AddressOrZero(long result) { return result == -1 ? 0 : result; }
+
+bool CopyChecked(long call, void* ours, uint64_t address, size_t size) {
+  if (size == 0) return true;
+  void* theirs = reinterpret_cast<void*>(address);
+  const iovec local{ours, size};
+  const iovec remote{theirs, size};
+  const long copied = syscall(call, gettid(), &local, 1, &remote, 1, 0);
+  if (copied >= 0 || errno == EFAULT) return copied == static_cast<long>(size);
+
+  // A sandbox forbids the call. Pages that are not mapped can still be told.
+  const Span pages = PagesTouching({address, address + size});
+  if (pages.empty() || syscall(SYS_msync, pages.begin, pages.size(), MS_ASYNC) != 0) return false;
+  if (call == SYS_process_vm_readv) {
+    memcpy(ours, theirs, size);
+  } else {
+    memcpy(theirs, ours, size);
+  }
+  return true;
+}
+
+void WriteLine(const char* format, va_list arguments) {
+  char line[512] = "vrnic: ";
+  size_t length = strlen(line);
+  vsnprintf(line + length, sizeof line - length - 1, format, arguments);
+  length = strlen(line);
+  line[length++] = '\n';
+  syscall(SYS_write, STDERR_FILENO, line, length);
+}
+
+}  // namespace
+
+Section::Section() : errno_(errno) {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGSYS, SIGTRAP}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &signals_);
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation_);
+  pthread_mutex_lock(&library_lock);
+  holds_library_lock = true;
+}
+
+Section::~Section() {
+  holds_library_lock = false;
+  pthread_mutex_unlock(&library_lock);
+  pthread_setcancelstate(cancellation_, nullptr);
+  pthread_sigmask(SIG_SETMASK, &signals_, nullptr);
+  errno = errno_;
+}
+
+bool Section::Entered() { return holds_library_lock; }
+
+uintptr_t MapPages(uintptr_t address, size_t size, int protection, int flags, int fd,
+                   uint64_t offset) {
+  return AddressOrZero(
+      syscall(SYS_mmap, address, size, long{protection}, long{flags}, long{fd}, offset));
+}
+
+uintptr_t RemapPages(Span pages, int flags, uintptr_t to) {
+  return AddressOrZero(syscall(SYS_mremap, pages.begin, pages.size(), pages.size(),
+                               long{MREMAP_MAYMOVE | flags}, to));
+}
+
+void UnmapPages(Span pages) { syscall(SYS_munmap, pages.begin, pages.size()); }
+
+void ProtectPages(Span pages, int protection) {
+  syscall(SYS_mprotect, pages.begin, pages.size(), long{protection});
+}
+
+bool AdvisePages(Span pages, int advice) {
+  return syscall(SYS_madvise, pages.begin, pages.size(), advice) == 0;
+}
+
+bool CopyFromProgram(void* to, uint64_t address, size_t size) {
+  return CopyChecked(SYS_process_vm_readv, to, address, size);
+}
+
+bool CopyToProgram(uint64_t address, const void* from, size_t size) {
+  return CopyChecked(SYS_process_vm_writev, const_cast<void*>(from), address, size);
+}
+
+void Complain(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  WriteLine(format, arguments);
+  va_end(arguments);
+}
+
+int Refuse(int error, const char* format, ...) {
+  const char* explain = getenv("VRNIC_EXPLAIN");
+  if (explain == nullptr || strcmp(explain, "1") != 0) return error;
+  va_list arguments;
+  va_start(arguments, format);
+  WriteLine(format, arguments);
+  va_end(arguments);
+  return error;
+}
+
+}  // namespace vrnic::preload
