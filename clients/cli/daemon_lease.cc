@@ -139,7 +139,7 @@ absl::Status DaemonLease::Attach(const DaemonOptions& options) {
     const std::optional<int> status = Reap(kStepMs);
     if (!status) continue;
     // Another daemon has the folder and is starting or leaving; or ours has served and left.
-    if (!private_ && (status == abi::kExitFolderInUse || status == 0)) {
+    if (!private_ && (*status == abi::kExitFolderInUse || *status == 0)) {
       SleepMs(10 * kStepMs);
       continue;
     }

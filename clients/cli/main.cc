@@ -16,7 +16,7 @@ constexpr int kExitUsage = 2;
 constexpr int kExitRunFailure = 125;  // As env and timeout do, apart from a command's own codes.
 
 int Complain(const absl::Status& status, int exit_status) {
-  fprintf(stderr, "vrnic: %s\n", std::string(status.message()).c_str());
+  absl::FPrintF(stderr, "vrnic: %s\n", status.message());
   return exit_status;
 }
 

@@ -109,13 +109,9 @@ absl::StatusOr<MemoryWindow> MemoryWindow::Create(const ProtectionDomain& domain
 }
 
 SendRequest MemoryWindow::NextBind(const Sge& range, Access access) {
-  const uint32_t old_key = remote_key_;
-  remote_key_ = (old_key & ~kKeyTagMask) | ((old_key + 1) & kKeyTagMask);
-  return {.opcode = Opcode::kBindWindow,
-          .local = {range},
-          .remote = {.key = old_key},
-          .key = remote_key_,
-          .window_access = access};
+  remote_key_ = (remote_key_ & ~kKeyTagMask) | ((remote_key_ + 1) & kKeyTagMask);
+  return {
+      .opcode = Opcode::kBindWindow, .local = {range}, .key = remote_key_, .window_access = access};
 }
 
 }  // namespace vrnic
