@@ -1,0 +1,84 @@
+#include "daemon/memory/client_memory.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <filesystem>
+
+#include "proto/abi/attach.h"
+#include "proto/ipc/status.h"
+
+namespace vrnic::daemon {
+namespace {
+
+bool IsOnFileSystem(int fd, decltype(statfs::f_type) magic) {
+  struct statfs info {};
+  return fstatfs(fd, &info) == 0 && info.f_type == magic;
+}
+
+// Any other file of /proc would be written with the daemon's credentials.
+bool IsProcessMemory(int fd) {
+  std::error_code error;
+  const auto target = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd), error);
+  return target.filename() == "mem" && IsOnFileSystem(fd, PROC_SUPER_MAGIC);
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<ClientMemory>> ClientMemory::Create(ipc::UniqueFd descriptor) {
+  if (descriptor.valid() && !IsProcessMemory(descriptor.get())) {
+    return Error(EINVAL, "the memory descriptor is not a /proc/PID/mem");
+  }
+  auto memory = std::make_shared<ClientMemory>();
+  memory->descriptor_ = std::move(descriptor);
+  return memory;
+}
+
+absl::StatusOr<uint32_t> ClientMemory::AddSegment(int memfd) {
+  // A file that can shrink, or that can run out of huge pages, would kill the daemon with SIGBUS.
+  constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+  const int seals = fcntl(memfd, F_GET_SEALS);
+  struct stat info {};
+  if (seals < 0 || (seals & kSeals) != kSeals || !IsOnFileSystem(memfd, TMPFS_MAGIC) ||
+      fstat(memfd, &info) != 0 || info.st_size == 0) {
+    return Error(EINVAL, "a segment must be a memfd, not empty, and sealed against resizing");
+  }
+  const auto size = static_cast<uint64_t>(info.st_size);
+  const std::lock_guard lock(mutex_);
+  if (segments_.size() == abi::kMaxSegments || size > abi::kMaxSharedBytes - shared_bytes_) {
+    return Error(ENOMEM, "a client may share %d segments and %d GiB at most", abi::kMaxSegments,
+                 abi::kMaxSharedBytes >> 30);
+  }
+  VRNIC_ASSIGN_OR_RETURN(ipc::Mapping mapping, ipc::Mapping::Create(memfd, size));
+  segments_.push_back(std::make_shared<ipc::Mapping>(std::move(mapping)));
+  shared_bytes_ += size;
+  return segments_.size();
+}
+
+absl::StatusOr<SharedBytes> ClientMemory::Find(uint32_t segment, uint64_t offset,
+                                               uint64_t length) const {
+  const std::lock_guard lock(mutex_);
+  if (segment == 0 || segment > segments_.size()) {
+    return Error(EINVAL, "this client has shared no segment %d", segment);
+  }
+  const std::span<std::byte> whole = segments_[segment - 1]->bytes();
+  if (offset > whole.size() || length > whole.size() - offset) {
+    return Error(EINVAL, "%d bytes at offset %d lie outside segment %d, which has %d", length,
+                 offset, segment, whole.size());
+  }
+  return SharedBytes{whole.subspan(offset, length), segments_[segment - 1]};
+}
+
+bool ClientMemory::Read(ClientAddress from, std::span<std::byte> into) const {
+  return pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(from)) ==
+         std::ssize(into);
+}
+
+bool ClientMemory::Write(ClientAddress to, std::span<const std::byte> bytes) const {
+  return pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(to)) ==
+         std::ssize(bytes);
+}
+
+}  // namespace vrnic::daemon

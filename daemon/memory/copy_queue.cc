@@ -1,0 +1,122 @@
+#include "daemon/memory/copy_queue.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+namespace vrnic::daemon {
+namespace {
+
+template <typename Word>
+bool StoreTail(std::byte* to, std::span<const std::byte> bytes) {
+  if (bytes.size() < sizeof(Word) ||
+      reinterpret_cast<uintptr_t>(to + bytes.size()) % sizeof(Word) != 0) {
+    return false;
+  }
+  const size_t body = bytes.size() - sizeof(Word);
+  Word tail;
+  memcpy(&tail, &bytes[body], sizeof tail);
+  if (body != 0) memmove(to, bytes.data(), body);
+  std::atomic_ref(*reinterpret_cast<Word*>(to + body)).store(tail, std::memory_order_release);
+  return true;
+}
+
+bool ReadPieces(const CopyJob& job) {
+  std::span<std::byte> into = *job.destination;
+  for (const Piece& piece : job.pieces) {
+    if (piece.mapped == nullptr && !job.memory().Read(piece.address, into.first(piece.length))) {
+      return false;
+    }
+    into = into.subspan(piece.length);
+  }
+  return true;
+}
+
+bool WritePieces(const CopyJob& job) {
+  std::span<const std::byte> rest = job.source.get().bytes;
+  for (const Piece& piece : job.pieces) {
+    const std::span<const std::byte> bytes = rest.first(piece.length);
+    rest = rest.subspan(piece.length);
+    if (piece.mapped != nullptr) {
+      StoreInOrder(piece.mapped, bytes);
+      continue;
+    }
+    // The kernel's copy keeps no order among its bytes, so the tail gets a call of its own.
+    constexpr size_t kTail = sizeof(uint64_t);
+    const size_t body =
+        job.tail_last && rest.empty() && bytes.size() > kTail ? bytes.size() - kTail : 0;
+    if (body != 0 && !job.memory().Write(piece.address, bytes.first(body))) return false;
+    if (!job.memory().Write(piece.address + body, bytes.subspan(body))) return false;
+  }
+  return true;
+}
+
+// Atomic against the device's other operations, which is all that IBV_ATOMIC_HCA promises.
+bool UpdateWord(CopyJob& job) {
+  const ClientAddress address = job.pieces.front().address;
+  if (!job.memory().Read(address, std::as_writable_bytes(std::span(&job.original, 1))))
+    return false;
+  const uint64_t updated = job.atomic.Apply(job.original);
+  return updated == job.original ||
+         job.memory().Write(address, std::as_bytes(std::span(&updated, 1)));
+}
+
+}  // namespace
+
+void StoreInOrder(std::byte* to, std::span<const std::byte> bytes) {
+  if (StoreTail<uint64_t>(to, bytes) || StoreTail<uint32_t>(to, bytes) ||
+      StoreTail<uint16_t>(to, bytes)) {
+    return;
+  }
+  StoreTail<uint8_t>(to, bytes);
+}
+
+void CopyJob::Run() {
+  if (std::ranges::any_of(regions, &Region::retired)) {
+    succeeded = false;
+  } else if (kind == Kind::kRead) {
+    succeeded = ReadPieces(*this);
+  } else if (kind == Kind::kWrite) {
+    succeeded = WritePieces(*this);
+  } else {
+    succeeded = UpdateWord(*this);
+  }
+}
+
+std::shared_ptr<CopyJob> CopyQueue::Take() {
+  while (!empty()) {
+    std::shared_ptr<CopyJob> job = std::move(jobs_[next_++]);
+    if (empty()) {
+      jobs_.clear();
+      next_ = 0;
+    }
+    if (job->waiter == nullptr) continue;
+    if (const auto stall = stalled_.find(&job->memory()); stall != stalled_.end()) {
+      std::erase_if(stall->second, [](const auto& other) { return other->waiter == nullptr; });
+      stall->second.push_back(std::move(job));
+      continue;
+    }
+    running_ = &job->memory();
+    return job;
+  }
+  return nullptr;
+}
+
+void CopyQueue::NoteStall() {
+  stalled_.try_emplace(running_);
+  ++running_->stalled_copies();
+}
+
+void CopyQueue::Finish(CopyJob& job) {
+  if (const auto stall = stalled_.extract(&job.memory())) {
+    --job.memory().stalled_copies();
+    jobs_.insert(jobs_.begin() + static_cast<ptrdiff_t>(next_), stall.mapped().begin(),
+                 stall.mapped().end());
+  }
+  job.state = CopyJob::State::kFinished;
+  job.regions.clear();
+  job.source = {};
+  if (job.waiter != nullptr) job.waiter->OnCopyFinished();
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,88 @@
+// Copies through a client's descriptor. They can block, so the transport only queues them, and the
+// engine runs them where a stuck thread can be left behind.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/memory/payload.h"
+#include "daemon/memory/region.h"
+
+namespace vrnic::daemon {
+
+struct AtomicOperation {
+  enum class Kind : uint8_t { kCompareSwap, kFetchAdd };
+
+  uint64_t Apply(uint64_t original) const {
+    if (kind == Kind::kFetchAdd) return original + swap_or_add;
+    return original == compare ? swap_or_add : original;
+  }
+
+  Kind kind;
+  uint64_t swap_or_add;
+  uint64_t compare;
+};
+
+class CopyWaiter {
+ public:
+  virtual void OnCopyFinished() = 0;
+
+ protected:
+  ~CopyWaiter() = default;
+};
+
+// Owns all that it touches, since it may outlive the QP that asked for it.
+struct CopyJob {
+  enum class Kind : uint8_t { kRead, kWrite, kAtomic };
+  enum class State : uint8_t { kIdle, kQueued, kFinished };
+
+  // The only part that runs without the shard.
+  void Run();
+
+  ClientMemory& memory() const { return regions.front()->memory(); }
+
+  Kind kind{};
+  State state{};
+  bool succeeded = false;
+  CopyWaiter* waiter = nullptr;  // Null once nobody wants the result.
+  std::vector<Piece> pieces;
+  std::vector<std::shared_ptr<const Region>> regions;
+
+  std::shared_ptr<BufferPool::Buffer> destination;  // kRead. Has the mapped pieces already.
+  HeldPayload source;                               // kWrite.
+  bool tail_last = false;                           // kWrite.
+  AtomicOperation atomic{};                         // kAtomic.
+  uint64_t original = 0;                            // kAtomic.
+};
+
+// Stores `bytes` with the final word last and whole, for programs that poll on a message's end.
+void StoreInOrder(std::byte* to, std::span<const std::byte> bytes);
+
+// A shard's waiting copies. Those of one client run in order, one at a time.
+class CopyQueue {
+ public:
+  void Add(std::shared_ptr<CopyJob> job) { jobs_.push_back(std::move(job)); }
+  bool empty() const { return next_ == jobs_.size(); }
+
+  // The next job to run, or null. Each is then passed to Finish.
+  std::shared_ptr<CopyJob> Take();
+  // Says that the job last taken is stuck. Its client's other jobs wait for it; the rest go on.
+  void NoteStall();
+  void Finish(CopyJob& job);
+
+  BufferPool& buffers() { return buffers_; }
+
+ private:
+  using Jobs = std::vector<std::shared_ptr<CopyJob>>;
+
+  Jobs jobs_;
+  size_t next_ = 0;
+  ClientMemory* running_ = nullptr;
+  absl::flat_hash_map<const ClientMemory*, Jobs> stalled_;
+  BufferPool buffers_;
+};
+
+}  // namespace vrnic::daemon

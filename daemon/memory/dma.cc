@@ -1,0 +1,146 @@
+#include "daemon/memory/dma.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace vrnic::daemon {
+namespace {
+
+Piece PieceOf(const Slice& slice, size_t skipped) {
+  const size_t length = slice.length - skipped;
+  if (slice.region != nullptr) return slice.region->PieceAt(slice.offset + skipped, length);
+  return {const_cast<std::byte*>(slice.inline_bytes) + skipped, {}, length};
+}
+
+}  // namespace
+
+Dma::Outcome Dma::Read(std::span<const Slice> slices, size_t unit, Payload& payload) {
+  if (slices.empty()) {
+    payload = {};
+    return Outcome::kDone;
+  }
+  if (!started()) {
+    const Piece first = PieceOf(slices.front(), 0);
+    const bool whole = slices.size() == 1 && first.length == slices.front().length;
+    if (first.mapped != nullptr && (whole || first.length >= unit)) [[likely]] {
+      const size_t length = whole ? first.length : first.length & ~(unit - 1);
+      payload = {.bytes = {first.mapped, length}, .region = slices.front().region};
+      if (payload.region != nullptr) counters_.mapped_bytes.Add(length);
+      return Outcome::kDone;
+    }
+    const bool mapped = Plan(CopyJob::Kind::kRead, slices, unit);
+    job_->destination = queue_.buffers().Take();
+    // The mapped pieces are staged now, since inline bytes would not outlive the QP.
+    std::byte* into = job_->destination->data();
+    for (const Piece& piece : job_->pieces) {
+      if (piece.mapped != nullptr) std::copy_n(piece.mapped, piece.length, into);
+      into += piece.length;
+    }
+    if (!mapped) return Submit(slices);
+    job_->succeeded = true;
+    job_->state = CopyJob::State::kFinished;
+  }
+  const Outcome outcome = Collect();
+  if (outcome == Outcome::kPending) return outcome;
+  payload = {.bytes = std::span(*job_->destination).first(planned_bytes_), .owner = &staged_};
+  staged_ = std::move(job_->destination);
+  return outcome;
+}
+
+Dma::Outcome Dma::Write(std::span<const Slice> slices, const Payload& payload, bool tail_last) {
+  if (started()) return Collect();
+  if (slices.empty()) return Outcome::kDone;
+  const Piece first = PieceOf(slices.front(), 0);
+  if (first.mapped != nullptr && first.length == payload.bytes.size()) [[likely]] {
+    StoreInOrder(first.mapped, payload.bytes);
+    counters_.mapped_bytes.Add(first.length);
+    return Outcome::kDone;
+  }
+  if (Plan(CopyJob::Kind::kWrite, slices, 0)) {
+    size_t done = 0;
+    for (const Piece& piece : job_->pieces) {
+      StoreInOrder(piece.mapped, payload.bytes.subspan(done, piece.length));
+      done += piece.length;
+    }
+    return Outcome::kDone;
+  }
+  job_->source = HeldPayload(payload, queue_.buffers());
+  job_->tail_last = tail_last;
+  return Submit(slices);
+}
+
+Dma::Outcome Dma::Update(const Slice& word, const AtomicOperation& operation, uint64_t& original) {
+  if (started()) {
+    const Outcome outcome = Collect();
+    if (outcome == Outcome::kDone) original = job_->original;
+    return outcome;
+  }
+  const Piece piece = PieceOf(word, 0);
+  if (piece.mapped != nullptr && piece.length == sizeof original) {
+    const std::atomic_ref target(*reinterpret_cast<uint64_t*>(piece.mapped));
+    if (operation.kind == AtomicOperation::Kind::kFetchAdd) {
+      original = target.fetch_add(operation.swap_or_add);
+    } else {
+      original = operation.compare;
+      target.compare_exchange_strong(original, operation.swap_or_add);
+    }
+    counters_.mapped_bytes.Add(sizeof original);
+    return Outcome::kDone;
+  }
+  Plan(CopyJob::Kind::kAtomic, {&word, 1}, 0);
+  job_->atomic = operation;
+  return Submit({&word, 1});
+}
+
+void Dma::Cancel() {
+  if (!started()) return;
+  job_->waiter = nullptr;
+  job_.reset();
+}
+
+bool Dma::Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit) {
+  if (job_ == nullptr) job_ = std::make_shared<CopyJob>();
+  job_->kind = kind;
+  job_->pieces.clear();
+  planned_bytes_ = 0;
+  size_t limit = kind == CopyJob::Kind::kRead ? BufferPool::kBufferBytes : SIZE_MAX;
+  bool mapped = true;
+  for (const Slice& slice : slices) {
+    for (size_t done = 0; done < slice.length && planned_bytes_ < limit;) {
+      Piece piece = PieceOf(slice, done);
+      if (kind == CopyJob::Kind::kRead && piece.mapped != nullptr) {
+        // Staging stops at the first packet boundary from which the bytes can go in place.
+        const size_t to_boundary = -planned_bytes_ & (unit - 1);
+        if (piece.length >= to_boundary + unit) limit = planned_bytes_ + to_boundary;
+      }
+      piece.length = std::min(piece.length, limit - planned_bytes_);
+      job_->pieces.push_back(piece);
+      mapped = mapped && piece.mapped != nullptr;
+      if (slice.region != nullptr) {
+        (piece.mapped != nullptr ? counters_.mapped_bytes : counters_.copied_bytes)
+            .Add(piece.length);
+      }
+      done += piece.length;
+      planned_bytes_ += piece.length;
+    }
+  }
+  return mapped;
+}
+
+Dma::Outcome Dma::Submit(std::span<const Slice> slices) {
+  for (const Slice& slice : slices) {
+    if (slice.region != nullptr) job_->regions.push_back(slice.region->shared_from_this());
+  }
+  job_->waiter = &waiter_;
+  job_->state = CopyJob::State::kQueued;
+  queue_.Add(job_);
+  return Outcome::kPending;
+}
+
+Dma::Outcome Dma::Collect() {
+  if (job_->state == CopyJob::State::kQueued) return Outcome::kPending;
+  job_->state = CopyJob::State::kIdle;
+  return job_->succeeded ? Outcome::kDone : Outcome::kFailed;
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,58 @@
+// One stream of accesses to registered memory, such as a QP's reads of what it sends.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "daemon/memory/copy_queue.h"
+#include "daemon/memory/counter.h"
+
+namespace vrnic::daemon {
+
+struct PathCounters {
+  Counter mapped_bytes;
+  Counter copied_bytes;
+};
+
+// An access to mapped pages is done at once. Any other returns kPending: once the waiter has been
+// told, the same call is made again and returns the outcome. A caller that will not repeat it
+// calls Cancel.
+class Dma {
+ public:
+  enum class Outcome : uint8_t { kDone, kPending, kFailed };
+
+  Dma(CopyQueue& queue, CopyWaiter& waiter, PathCounters& counters)
+      : queue_(queue), waiter_(waiter), counters_(counters) {}
+  Dma(const Dma&) = delete;
+  ~Dma() { Cancel(); }
+
+  // Gives all of `slices`, or a leading multiple of `unit` bytes. `unit` is a power of two that
+  // divides a buffer. The payload is good until Release, or the next call.
+  Outcome Read(std::span<const Slice> slices, size_t unit, Payload& payload);
+  void Release() { staged_.reset(); }
+
+  // `slices` hold exactly the payload's length. With `tail_last` its end is visible last.
+  Outcome Write(std::span<const Slice> slices, const Payload& payload, bool tail_last);
+
+  // `word` is 8 bytes, aligned in the client.
+  Outcome Update(const Slice& word, const AtomicOperation& operation, uint64_t& original);
+
+  void Cancel();
+
+ private:
+  bool started() const { return job_ != nullptr && job_->state != CopyJob::State::kIdle; }
+  // Fills the job with the pieces to copy, and says whether they are all mapped.
+  bool Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit);
+  Outcome Submit(std::span<const Slice> slices);
+  Outcome Collect();
+
+  CopyQueue& queue_;
+  CopyWaiter& waiter_;
+  PathCounters& counters_;
+  std::shared_ptr<CopyJob> job_;
+  size_t planned_bytes_ = 0;
+  std::shared_ptr<const void> staged_;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,79 @@
+// A registered range of a client's memory, and which path reaches each part of it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "daemon/memory/client_memory.h"
+
+namespace vrnic::daemon {
+
+// Bytes that one path reaches.
+struct Piece {
+  std::byte* mapped;  // Null if they must go through the client's descriptor.
+  ClientAddress address;
+  size_t length;
+};
+
+class Region : public std::enable_shared_from_this<Region> {
+ public:
+  // Shared bytes, and where the client has them mapped.
+  struct Extent {
+    ClientAddress address;
+    SharedBytes shared;
+  };
+
+  // `extents` rise by address, and are clipped to the range.
+  static absl::StatusOr<std::shared_ptr<Region>> Create(std::shared_ptr<ClientMemory> memory,
+                                                        ClientAddress start, uint64_t length,
+                                                        std::vector<Extent> extents);
+
+  // Gives up the last registration's hold on `region`, and waits for bursts and copies that still
+  // refer to it. Call it without holding a shard.
+  static void Retire(std::shared_ptr<Region> region);
+
+  // The longest piece at `offset`, of at most `length` bytes. The range must lie in the region.
+  Piece PieceAt(uint64_t offset, size_t length) const {
+    if (whole_ != nullptr) [[likely]]
+      return {whole_ + offset, start_ + offset, length};
+    return SearchPiece(offset, length);
+  }
+
+  ClientMemory& memory() const { return *memory_; }
+  ClientAddress start() const { return start_; }
+  uint64_t length() const { return length_; }
+  uint64_t shared_bytes() const;
+  bool retired() const { return retired_.load(); }
+
+ private:
+  struct Run {
+    uint64_t offset;
+    SharedBytes shared;
+    uint64_t end() const { return offset + shared.bytes.size(); }
+  };
+
+  Piece SearchPiece(uint64_t offset, size_t length) const;
+
+  std::shared_ptr<ClientMemory> memory_;
+  ClientAddress start_{};
+  uint64_t length_ = 0;
+  std::vector<Run> runs_;
+  std::byte* whole_ = nullptr;  // Set if one run covers the region.
+  std::atomic<bool> retired_ = false;
+};
+
+// Checked bytes of a region; or, with no region, inline bytes that the daemon has copied.
+struct Slice {
+  const Region* region;
+  uint64_t offset;
+  uint32_t length;
+  const std::byte* inline_bytes;
+};
+
+inline constexpr size_t kMaxSlices = 32;
+using SliceList = absl::InlinedVector<Slice, kMaxSlices>;
+
+}  // namespace vrnic::daemon
