@@ -1,0 +1,76 @@
+// What the verbs need to know of a card. The fields are explained in proto/vrnic/v1/types.proto.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace vrnic::daemon {
+
+struct Identity {
+  std::string_view card;
+  std::string_view provider;
+  uint32_t vendor_id;
+  uint32_t pci_vendor;
+  uint32_t pci_device;
+  uint32_t hardware_version;
+  uint64_t firmware_version;
+};
+
+struct Limits {
+  uint32_t max_pd;
+  uint32_t max_mr;
+  uint32_t max_mw;
+  uint32_t max_cq;
+  uint32_t max_cqe;
+  uint32_t max_qp;
+  uint32_t max_qp_wr;
+  uint32_t max_sge;
+  uint32_t max_sge_rd;
+  uint32_t max_inline_data;
+  uint32_t max_qp_rd_atom;
+  uint32_t max_qp_init_rd_atom;
+  uint32_t max_srq;
+  uint32_t max_srq_wr;
+  uint32_t max_srq_sge;
+  uint32_t max_ah;
+  uint32_t max_mcast_grp;
+  uint32_t max_mcast_qp_attach;
+  uint32_t max_message_bytes;
+  uint32_t completion_vectors;
+  uint32_t max_cq_moderation_count;
+  uint32_t max_cq_moderation_period;
+  uint32_t gid_table_length;
+  uint32_t min_ack_timeout;
+};
+
+// Each limit under the name that a SPEC and the API give it.
+struct LimitField {
+  std::string_view name;
+  uint32_t Limits::*value;
+  uint32_t lowest = 0;  // That a SPEC may set.
+};
+
+std::span<const LimitField> LimitFields();
+
+struct Features {
+  bool uc;
+  bool ud;
+  bool srq;
+  bool atomics;
+  bool memory_windows;
+  bool multicast;
+  bool timestamps;
+};
+
+struct Card {
+  Identity identity;
+  Limits limits;
+  Features features;
+  uint32_t max_ports;
+  uint32_t max_mtu;
+  uint32_t lanes;
+  uint32_t lane_gbps;
+};
+
+}  // namespace vrnic::daemon

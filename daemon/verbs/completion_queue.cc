@@ -1,0 +1,145 @@
+#include "daemon/verbs/completion_queue.h"
+
+#include <algorithm>
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/queue_pair.h"
+
+namespace vrnic::daemon {
+namespace {
+
+absl::Status CheckCqSize(const Device& device, const RingView& entries) {
+  if (entries.count() >= 2 && entries.count() - 1 <= device.limits().max_cqe) {
+    return absl::OkStatus();
+  }
+  return Error(EINVAL, "a CQ of %s holds 1 to %d completions, not %d", device.name(),
+               device.limits().max_cqe, entries.count() - 1);
+}
+
+}  // namespace
+
+absl::StatusOr<CompletionQueue*> CompletionQueue::Create(Context& context, const Spec& spec) {
+  const Device& device = context.device();
+  VRNIC_RETURN_IF_ERROR(CheckCqSize(device, spec.ring.entries));
+  if (spec.completion_vector >= device.limits().completion_vectors) {
+    return Error(EINVAL, "%s has %d completion vectors, so none is number %d", device.name(),
+                 device.limits().completion_vectors, spec.completion_vector);
+  }
+  VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeCompletionRing(spec.ring));
+  return context.Make<CompletionQueue>(spec, std::move(ring));
+}
+
+CompletionQueue::CompletionQueue(Context& context, const Spec& spec,
+                                 std::unique_ptr<CompletionRing> ring)
+    : Object(context, kKind),
+      Task(context.device().host().scheduler()),
+      ring_(std::move(ring)),
+      number_(context.device().cqs().Add(*this)),
+      cookie_(spec.cookie),
+      ignore_overrun_(spec.ignore_overrun),
+      channel_(spec.channel != nullptr ? spec.channel->events() : nullptr) {}
+
+CompletionQueue::~CompletionQueue() { context().device().cqs().Remove(number_); }
+
+bool CompletionQueue::Push(Completion& completion) {
+  if (room_ == 0) [[unlikely]] {
+    if (overrun_) return false;
+    room_ = ignore_overrun_ ? capacity() : capacity() - std::min(capacity(), occupancy());
+    if (room_ == 0) {
+      Overrun();
+      return false;
+    }
+  }
+  if (channel_ != nullptr) CollectArm();
+  completion.timestamp = Clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  ring_->Write(static_cast<uint32_t>(produced_++), completion);
+  --room_;
+  context().device().counters().completions.Add();
+  if (channel_ != nullptr) {
+    if (completion.solicited || completion.status != Status::kSuccess) last_solicited_ = produced_;
+    // A client that arms and then polls either finds this completion, or has its arm found here.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    Run();
+  }
+  return true;
+}
+
+absl::Status CompletionQueue::Resize(SharedBytes entries) {
+  VRNIC_ASSIGN_OR_RETURN(RingView view, RingView::Create(std::move(entries), ring_->stride()));
+  VRNIC_RETURN_IF_ERROR(CheckCqSize(context().device(), view));
+  if (overrun_) return Error(EINVAL, "the CQ has overrun, and can only be destroyed");
+  if (const uint32_t held = occupancy(); held >= view.count() || held > capacity()) {
+    return Error(EINVAL, "the CQ holds %d completions, too many for a size of %d", held,
+                 view.count() - 1);
+  }
+  const auto before = static_cast<uint32_t>(produced_);
+  const std::optional<uint32_t> after = ring_->MoveTo(std::move(view), before);
+  if (!after) return Error(EOPNOTSUPP, "this ring format cannot resize a CQ");
+  const uint32_t skipped = *after - before;
+  produced_ += skipped;
+  announced_ += skipped;
+  last_solicited_ += skipped;
+  room_ = 0;
+  return absl::OkStatus();
+}
+
+absl::Status CompletionQueue::Moderate(uint32_t count, uint32_t period_us) {
+  const Limits& limits = context().device().limits();
+  if (count > limits.max_cq_moderation_count || period_us > limits.max_cq_moderation_period) {
+    return Error(EINVAL, "moderation takes up to %d completions and %d microseconds",
+                 limits.max_cq_moderation_count, limits.max_cq_moderation_period);
+  }
+  moderation_count_ = count;
+  moderation_period_ = std::chrono::microseconds(period_us);
+  return absl::OkStatus();
+}
+
+uint32_t CompletionQueue::WithdrawEvents() {
+  if (events_ != 0) events_ -= channel_->Withdraw(this);
+  return events_;
+}
+
+void CompletionQueue::Run() {
+  if (channel_ == nullptr) return;
+  CollectArm();
+  NotifyIfDue();
+}
+
+void CompletionQueue::Overrun() {
+  overrun_ = true;
+  context().Raise(EventType::kCqError, *this, cookie_);
+  for (const auto& [number, qp] : context().device().qps()) {
+    if (qp->Uses(*this)) qp->Abort(Fault::kCqOverrun);
+  }
+}
+
+void CompletionQueue::CollectArm() {
+  const std::optional<Arm> arm = ring_->TakeArm(static_cast<uint32_t>(produced_));
+  if (!arm) return;
+  // Arming for solicited completions does not narrow an earlier request for any.
+  armed_ = std::max(armed_, arm->solicited_only ? Armed::kForSolicited : Armed::kForAny);
+  announced_ = std::max(announced_, produced_ - std::min<uint64_t>(produced_, arm->unpolled));
+}
+
+void CompletionQueue::NotifyIfDue() {
+  const uint64_t latest = armed_ == Armed::kForAny ? produced_ : last_solicited_;
+  if (armed_ == Armed::kNo || latest <= announced_) {
+    held_until_ = kNever;
+    return;
+  }
+  if (produced_ - announced_ < moderation_count_) {
+    if (held_until_ == kNever) held_until_ = now() + moderation_period_;
+    if (now() < held_until_) return WakeBy(held_until_);
+  }
+  armed_ = Armed::kNo;
+  announced_ = produced_;
+  held_until_ = kNever;
+  if (channel_->Post(this, {cookie_})) {
+    ++events_;
+  } else {
+    context().device().counters().lost_events.Add();
+  }
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "daemon/verbs/event_queue.h"
+#include "daemon/verbs/object.h"
+#include "daemon/verbs/rings.h"
+#include "daemon/verbs/scheduler.h"
+
+namespace vrnic::daemon {
+
+using CompletionEvents = EventQueue<CompletionEvent>;
+
+// The handle of a channel. As in Linux, CQs keep the channel itself alive after it has gone.
+class CompletionChannel final : public Object {
+ public:
+  static constexpr ObjectKind kKind = ObjectKind::kChannel;
+
+  CompletionChannel(Context& context, CompletionEvents events)
+      : Object(context, kKind), events_(std::make_shared<CompletionEvents>(std::move(events))) {}
+
+  const std::shared_ptr<CompletionEvents>& events() const { return events_; }
+
+ private:
+  std::shared_ptr<CompletionEvents> events_;
+};
+
+class CompletionQueue final : public Object, private Task {
+ public:
+  static constexpr ObjectKind kKind = ObjectKind::kCq;
+
+  struct Spec {
+    RingMemory ring;
+    uint64_t cookie = 0;
+    const CompletionChannel* channel = nullptr;
+    uint32_t completion_vector = 0;
+    bool ignore_overrun = false;
+  };
+
+  static absl::StatusOr<CompletionQueue*> Create(Context& context, const Spec& spec);
+
+  CompletionQueue(Context& context, const Spec& spec, std::unique_ptr<CompletionRing> ring);
+  ~CompletionQueue() override;
+
+  // Returns false if the CQ has overrun. It then takes nothing more, and its QPs have failed.
+  bool Push(Completion& completion);
+
+  absl::Status Resize(SharedBytes entries);
+  absl::Status Moderate(uint32_t count, uint32_t period_us);
+  // Takes back its unread completion events, and returns how many the client has read.
+  uint32_t WithdrawEvents();
+
+  Task* task() override { return this; }
+  uint32_t number() const { return number_; }
+  // One entry stays free, for the mark that a resize leaves.
+  uint32_t capacity() const { return ring_->size() - 1; }
+  uint32_t occupancy() const { return ring_->Unpolled(static_cast<uint32_t>(produced_)); }
+  uint64_t produced() const { return produced_; }
+  bool overrun() const { return overrun_; }
+
+ private:
+  enum class Armed : uint8_t { kNo, kForSolicited, kForAny };
+
+  void Run() override;
+  bool HasNewWork() override { return channel_ != nullptr && ring_->HasArm(); }
+
+  void Overrun();
+  void CollectArm();
+  void NotifyIfDue();
+
+  std::unique_ptr<CompletionRing> ring_;
+  uint32_t number_;
+  uint64_t cookie_;
+  bool ignore_overrun_;
+  bool overrun_ = false;
+  uint64_t produced_ = 0;
+  uint32_t room_ = 0;  // Known to be free, without looking at the client's record.
+
+  std::shared_ptr<CompletionEvents> channel_;
+  Armed armed_ = Armed::kNo;
+  uint64_t announced_ = 0;       // Completions that the client has polled or been told of.
+  uint64_t last_solicited_ = 0;  // `produced_` after the latest solicited completion.
+  uint32_t events_ = 0;
+  uint32_t moderation_count_ = 0;
+  Duration moderation_period_{};
+  Instant held_until_ = kNever;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,143 @@
+#include "daemon/verbs/context.h"
+
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/memory_region.h"
+#include "proto/abi/doorbell.h"
+
+namespace vrnic::daemon {
+namespace {
+
+struct KindRule {
+  const char* noun;
+  uint32_t Limits::*limit;
+  const char* users;  // What can keep one from being destroyed.
+};
+
+constexpr KindRule kKindRules[] = {
+    {"address handle", &Limits::max_ah, ""},
+    {"memory window", &Limits::max_mw, ""},
+    {"QP", &Limits::max_qp, "a multicast group"},
+    {"SRQ", &Limits::max_srq, "a QP"},
+    {"memory region", &Limits::max_mr, "a bound window"},
+    {"CQ", &Limits::max_cq, "a QP"},
+    {"completion channel", nullptr, ""},
+    {"protection domain", &Limits::max_pd, "a QP, SRQ, region, window or address handle"},
+};
+static_assert(std::size(kKindRules) == static_cast<size_t>(ObjectKind::kCount));
+
+const KindRule& RuleOfKind(ObjectKind kind) { return kKindRules[static_cast<size_t>(kind)]; }
+
+// Each holds one of the daemon's descriptors, which all clients share.
+constexpr uint32_t kMaxChannelsPerDevice = 4096;
+
+}  // namespace
+
+ProtectionDomain::ProtectionDomain(Context& context)
+    : Object(context, kKind), number_(context.device().domains().Add(*this)) {}
+
+ProtectionDomain::~ProtectionDomain() { context().device().domains().Remove(number_); }
+
+Context::Context(Device& device, uint32_t client, const RingFormat& format,
+                 EventQueue<AsyncEvent> events, std::atomic<uint32_t>& ring_for_receives)
+    : device_(device),
+      client_(client),
+      format_(format),
+      events_(std::move(events)),
+      ring_for_receives_(ring_for_receives),
+      queues_{.first_handle = 0},
+      others_{.first_handle = abi::kDoorbellSlots} {
+  device_.contexts().insert(this);
+}
+
+Context::~Context() {
+  for (size_t index = 0; index < std::size(kKindRules); ++index) {
+    const auto kind = static_cast<ObjectKind>(index);
+    for (const std::unique_ptr<Object>& object : TableFor(kind).objects) {
+      if (object != nullptr && object->kind() == kind) Erase(*object);
+    }
+  }
+  device_.contexts().erase(this);
+}
+
+absl::StatusOr<uint32_t> Context::Destroy(Object& object) {
+  if (object.in_use()) {
+    const KindRule& rule = RuleOfKind(object.kind());
+    return Error(EBUSY, "the %s is still in use by %s", rule.noun, rule.users);
+  }
+  const uint32_t raised = object.async_events_;
+  const uint32_t withdrawn = raised == 0 ? 0 : events_.Withdraw(&object);
+  Erase(object);
+  return raised - withdrawn;
+}
+
+std::vector<std::shared_ptr<Region>> Context::Regions() const {
+  std::vector<std::shared_ptr<Region>> regions;
+  for (const std::unique_ptr<Object>& object : others_.objects) {
+    if (object != nullptr && object->kind() == MemoryRegion::kKind) {
+      regions.push_back(static_cast<const MemoryRegion&>(*object).region());
+    }
+  }
+  return regions;
+}
+
+void Context::Raise(EventType type, Object& source, uint64_t cookie) {
+  if (events_.Post(&source, {.element = cookie, .type = type})) {
+    ++source.async_events_;
+  } else {
+    device_.counters().lost_events.Add();
+  }
+}
+
+void Context::Raise(EventType type, uint32_t port) {
+  if (!events_.Post(nullptr, {.element = port, .type = type})) device_.counters().lost_events.Add();
+}
+
+void Context::CountFlushing(int change) {
+  flushing_ += change;
+  ring_for_receives_.store(flushing_);
+}
+
+absl::Status Context::CheckRoom(ObjectKind kind) const {
+  const KindRule& rule = RuleOfKind(kind);
+  const uint32_t limit =
+      rule.limit != nullptr ? device_.limits().*rule.limit : kMaxChannelsPerDevice;
+  if (device_.population(kind) < limit) return absl::OkStatus();
+  return Error(ENOMEM, "%s has no room for another %s: its limit is %d", device_.name(), rule.noun,
+               limit);
+}
+
+void Context::Adopt(std::unique_ptr<Object> object) {
+  Table& table = TableFor(object->kind());
+  if (table.vacant.empty()) {
+    table.vacant.insert(static_cast<uint32_t>(table.objects.size()));
+    table.objects.emplace_back();
+  }
+  const uint32_t index = table.vacant.extract(table.vacant.begin()).value();
+  object->handle_ = table.first_handle + index;
+  ++device_.population(object->kind());
+  table.objects[index] = std::move(object);
+}
+
+absl::StatusOr<Object*> Context::Find(uint32_t handle, ObjectKind kind) const {
+  const Table& table = handle < others_.first_handle ? queues_ : others_;
+  const uint32_t index = handle - table.first_handle;
+  Object* object = index < table.objects.size() ? table.objects[index].get() : nullptr;
+  if (object != nullptr && object->kind() == kind) return object;
+  // Linux tells a handle that names nothing from one that names the wrong kind.
+  return Error(object == nullptr ? ENOENT : EINVAL, "handle %d names no %s of this context", handle,
+               RuleOfKind(kind).noun);
+}
+
+Context::Table& Context::TableFor(ObjectKind kind) {
+  return kind == ObjectKind::kQp || kind == ObjectKind::kCq ? queues_ : others_;
+}
+
+void Context::Erase(Object& object) {
+  Table& table = TableFor(object.kind());
+  const uint32_t index = object.handle() - table.first_handle;
+  --device_.population(object.kind());
+  table.vacant.insert(index);
+  table.objects[index].reset();
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,94 @@
+// One opening of a device by a client, and the objects made in it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "daemon/verbs/event_queue.h"
+#include "daemon/verbs/object.h"
+#include "daemon/verbs/rings.h"
+#include "proto/ipc/status.h"
+
+namespace vrnic::daemon {
+
+class Device;
+
+class Context {
+ public:
+  // `ring_for_receives` is that word of the context's doorbell page.
+  Context(Device& device, uint32_t client, const RingFormat& format, EventQueue<AsyncEvent> events,
+          std::atomic<uint32_t>& ring_for_receives);
+  Context(const Context&) = delete;
+  ~Context();
+
+  // Makes a T from this context and `arguments`, if the card has room for one more.
+  template <typename T, typename... Arguments>
+  absl::StatusOr<T*> Make(Arguments&&... arguments) {
+    VRNIC_RETURN_IF_ERROR(CheckRoom(T::kKind));
+    auto object = std::make_unique<T>(*this, std::forward<Arguments>(arguments)...);
+    T* made = object.get();
+    Adopt(std::move(object));
+    return made;
+  }
+
+  template <typename T>
+  absl::StatusOr<T*> Find(uint32_t handle) const {
+    VRNIC_ASSIGN_OR_RETURN(Object * object, Find(handle, T::kKind));
+    return static_cast<T*>(object);
+  }
+
+  // Returns how many of the object's async events the client has read.
+  absl::StatusOr<uint32_t> Destroy(Object& object);
+
+  // Every doorbell slot in use is below this.
+  uint32_t slot_limit() const { return static_cast<uint32_t>(queues_.objects.size()); }
+  // Null if the slot is empty.
+  Task* TaskAt(uint32_t slot) const {
+    return slot < slot_limit() && queues_.objects[slot] ? queues_.objects[slot]->task() : nullptr;
+  }
+
+  // The regions of its MRs, for Region::Retire once the context is gone.
+  std::vector<std::shared_ptr<Region>> Regions() const;
+
+  void Raise(EventType type, Object& source, uint64_t cookie);
+  // For a port or the device.
+  void Raise(EventType type, uint32_t port);
+
+  // A QP of this context has entered or left Error, where posting a receive must flush it.
+  void CountFlushing(int change);
+
+  // How many requests it has sent since a peer's request last reached it. A long run tells a stream
+  // from a ping-pong.
+  uint32_t& requests_in_a_row() { return requests_in_a_row_; }
+
+  Device& device() const { return device_; }
+  uint32_t client() const { return client_; }
+  const RingFormat& format() const { return format_; }
+
+ private:
+  struct Table {
+    uint32_t first_handle;
+    std::vector<std::unique_ptr<Object>> objects;
+    std::set<uint32_t> vacant;
+  };
+
+  absl::Status CheckRoom(ObjectKind kind) const;
+  void Adopt(std::unique_ptr<Object> object);
+  absl::StatusOr<Object*> Find(uint32_t handle, ObjectKind kind) const;
+  Table& TableFor(ObjectKind kind);
+  void Erase(Object& object);
+
+  Device& device_;
+  uint32_t client_;
+  const RingFormat& format_;
+  EventQueue<AsyncEvent> events_;
+  std::atomic<uint32_t>& ring_for_receives_;
+  uint32_t flushing_ = 0;
+  uint32_t requests_in_a_row_ = 0;
+  Table queues_;  // QPs and CQs, whose handles are their doorbell slots.
+  Table others_;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,156 @@
+#include "daemon/verbs/device.h"
+
+#include <algorithm>
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/queue_pair.h"
+
+namespace vrnic::daemon {
+namespace {
+
+// Locally administered, and different for each port of each device.
+Mac MacOf(uint32_t device_id, uint8_t port) {
+  const auto byte = [device_id](int shift) { return static_cast<uint8_t>(device_id >> shift); };
+  return {0x02, 'v', byte(16), byte(8), byte(0), port};
+}
+
+// Devices start at different numbers, so a program that mixes up its own and its peer's fails.
+uint32_t LowestQpn(uint32_t device_id) { return 0x100 * (1 + device_id % 0x100); }
+
+Mac MulticastMac(const Gid& group) {
+  const auto& bytes = group.bytes;
+  if (!group.IsIpv4()) return {0x33, 0x33, bytes[12], bytes[13], bytes[14], bytes[15]};
+  return {0x01, 0x00, 0x5e, static_cast<uint8_t>(bytes[13] & 0x7f), bytes[14], bytes[15]};
+}
+
+Mac MacInLinkLocal(const Gid& gid) {
+  const auto& bytes = gid.bytes;
+  return {static_cast<uint8_t>(bytes[8] ^ 2), bytes[9], bytes[10], bytes[13], bytes[14], bytes[15]};
+}
+
+}  // namespace
+
+Device::Device(DeviceDescription description, DeviceHost& host, Observer* observer)
+    : description_(std::move(description)),
+      host_(host),
+      observer_(observer),
+      qps_(LowestQpn(description_.id)) {
+  for (uint32_t number = 1; number <= description_.ports; ++number) {
+    const auto port = static_cast<uint8_t>(number);
+    ports_.emplace_back(port, MacOf(description_.id, port), description_.card.max_mtu);
+  }
+}
+
+uint64_t Device::node_guid() const {
+  const Gid eui = Gid::LinkLocal(MacOf(description_.id, 1));
+  uint64_t guid = 0;
+  for (const uint8_t byte : std::span(eui.bytes).last(8)) guid = guid << 8 | byte;
+  return guid;
+}
+
+absl::StatusOr<Port*> Device::FindPort(uint32_t number) {
+  if (number >= 1 && number <= ports_.size()) return &ports_[number - 1];
+  return Error(EINVAL, "%s has no port %d: its ports are 1 to %d", name(), number, ports_.size());
+}
+
+absl::StatusOr<const GidEntry*> Device::FindGid(uint32_t port_number, uint32_t index) {
+  VRNIC_ASSIGN_OR_RETURN(const Port* port, FindPort(port_number));
+  if (const GidEntry* entry = port->FindGid(index)) return entry;
+  return Error(index < limits().gid_table_length ? ENODATA : EINVAL,
+               "port %d of %s has no GID at index %d", port_number, name(), index);
+}
+
+void Device::SetPortActive(Port& port, bool active) {
+  if (port.active() == active) return;
+  port.set_active(active);
+  RaiseEverywhere(active ? EventType::kPortActive : EventType::kPortError, port.number());
+}
+
+void Device::SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& addresses) {
+  if (port.SetAddresses(addresses, limits().gid_table_length)) {
+    RaiseEverywhere(EventType::kGidChange, port.number());
+  }
+}
+
+absl::StatusOr<ResolvedAddress> Device::Resolve(const AddressVector& address) {
+  VRNIC_ASSIGN_OR_RETURN(const Port* port, FindPort(address.port));
+  if (!address.global) {
+    return Error(EINVAL, "an Ethernet port has no LIDs: set is_global, and give a GID");
+  }
+  VRNIC_RETURN_IF_ERROR(FindGid(address.port, address.source_gid_index).status());
+  const std::optional<Path> path = port->PathTo(address);
+  const Gid& destination = path->destination;
+  if (destination.IsMulticast()) return ResolvedAddress{*path, MulticastMac(destination)};
+  if (path->type == GidType::kRoceV1 && destination.IsLinkLocal()) {
+    return ResolvedAddress{*path, MacInLinkLocal(destination)};
+  }
+  if (path->source.IsIpv4() != destination.IsIpv4()) {
+    return Error(EINVAL, "source GID %s and destination %s are of different IP versions",
+                 path->source.ToString(), destination.ToString());
+  }
+  const std::optional<Mac> mac = host_.Resolve(destination);
+  if (!mac) {
+    return Error(ETIMEDOUT, "no port that %s can reach has the address %s", name(),
+                 destination.ToString());
+  }
+  return ResolvedAddress{*path, *mac};
+}
+
+absl::Status Device::AttachMulticast(QueuePair& qp, const Gid& group) {
+  if (!features().multicast) return Error(EOPNOTSUPP, "%s has no multicast", name());
+  if (qp.type() != QpType::kUd) return Error(EINVAL, "only a UD QP can join a multicast group");
+  if (!group.IsMulticast()) return Error(EINVAL, "%s is not a multicast GID", group.ToString());
+  const std::span<const Use<QueuePair>> members = MembersOf(group);
+  if (std::ranges::find(members, &qp, &Use<QueuePair>::get) != members.end()) {
+    return absl::OkStatus();
+  }
+  if ((members.empty() && groups_.size() >= limits().max_mcast_grp) ||
+      members.size() >= limits().max_mcast_qp_attach) {
+    return Error(ENOMEM, "%s takes %d multicast groups, of %d QPs each", name(),
+                 limits().max_mcast_grp, limits().max_mcast_qp_attach);
+  }
+  groups_[group].emplace_back(&qp);
+  return absl::OkStatus();
+}
+
+absl::Status Device::DetachMulticast(QueuePair& qp, const Gid& group) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end() ||
+      std::erase_if(found->second, [&](const auto& member) { return member.get() == &qp; }) == 0) {
+    return Error(EINVAL, "the QP is not in group %s", group.ToString());
+  }
+  if (found->second.empty()) groups_.erase(found);
+  return absl::OkStatus();
+}
+
+std::span<const Use<QueuePair>> Device::MembersOf(const Gid& group) const {
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) return {};
+  return found->second;
+}
+
+void Device::LeaveAllGroups(const QueuePair& qp) {
+  absl::erase_if(groups_, [&](auto& group) {
+    std::erase_if(group.second, [&](const auto& member) { return member.get() == &qp; });
+    return group.second.empty();
+  });
+}
+
+void Device::Fail() {
+  for (const auto& [number, qp] : qps_) {
+    // A QP in Reset has nothing to flush, and refuses.
+    qp->Modify({.state = QpState::kError}).IgnoreError();
+  }
+  RaiseEverywhere(EventType::kDeviceFatal, 0);
+}
+
+void Device::Report(const QueuePair& qp, Fault fault) {
+  counters_.faults[static_cast<size_t>(fault)].Add();
+  if (observer_ != nullptr) observer_->OnFault(qp, fault);
+}
+
+void Device::RaiseEverywhere(EventType type, uint32_t port) {
+  for (Context* context : contexts_) context->Raise(type, port);
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,132 @@
+// One emulated card. It and all its objects belong to one shard, and only the thread that holds
+// the shard may touch them; the description and the counters are for anyone.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "daemon/verbs/card.h"
+#include "daemon/verbs/counters.h"
+#include "daemon/verbs/key_table.h"
+#include "daemon/verbs/number_table.h"
+#include "daemon/verbs/object.h"
+#include "daemon/verbs/port.h"
+#include "daemon/verbs/scheduler.h"
+
+namespace vrnic::daemon {
+
+class CompletionQueue;
+class QueuePair;
+class QpTransport;
+class SharedReceiveQueue;
+
+// What the layers above do for a device.
+class DeviceHost {
+ public:
+  virtual Scheduler& scheduler() = 0;
+  virtual std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) = 0;
+  // The MAC of the port that has a unicast address, if the device can reach one.
+  virtual std::optional<Mac> Resolve(const Gid& destination) = 0;
+
+ protected:
+  ~DeviceHost() = default;
+};
+
+// The lab's hook into the datapath. It is called with the shard held, and must not block.
+class Observer {
+ public:
+  virtual void OnFault(const QueuePair& qp, Fault fault) = 0;
+
+ protected:
+  ~Observer() = default;
+};
+
+struct DeviceDescription {
+  uint32_t id = 0;
+  uint32_t index = 0;
+  std::string name;
+  std::string model;
+  uint64_t namespace_id = 0;
+  std::string fabric;
+  uint32_t shard = 0;
+  uint32_t ports = 1;
+  Card card{};
+};
+
+struct ResolvedAddress {
+  Path path;
+  Mac mac;
+};
+
+class Device {
+ public:
+  Device(DeviceDescription description, DeviceHost& host, Observer* observer);
+  Device(const Device&) = delete;
+
+  const DeviceDescription& description() const { return description_; }
+  const std::string& name() const { return description_.name; }
+  const Limits& limits() const { return description_.card.limits; }
+  const Features& features() const { return description_.card.features; }
+  uint64_t node_guid() const;
+  DeviceHost& host() const { return host_; }
+  DeviceCounters& counters() { return counters_; }
+  const DeviceCounters& counters() const { return counters_; }
+
+  absl::StatusOr<Port*> FindPort(uint32_t number);
+  absl::StatusOr<const GidEntry*> FindGid(uint32_t port_number, uint32_t index);
+  // `number` must be a port's.
+  Port& port(uint8_t number) { return ports_[number - 1]; }
+  const std::vector<Port>& ports() const { return ports_; }
+  void SetPortActive(Port& port, bool active);
+  void SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& addresses);
+
+  // Checks a destination as Linux does for an address handle or a QP.
+  absl::StatusOr<ResolvedAddress> Resolve(const AddressVector& address);
+
+  absl::Status AttachMulticast(QueuePair& qp, const Gid& group);
+  absl::Status DetachMulticast(QueuePair& qp, const Gid& group);
+  std::span<const Use<QueuePair>> MembersOf(const Gid& group) const;
+  void LeaveAllGroups(const QueuePair& qp);
+
+  // The card is lost: every context is told, and every QP flushes.
+  void Fail();
+
+  void Report(const QueuePair& qp, Fault fault);
+  void Count(Drop drop, uint32_t packets) {
+    counters_.drops[static_cast<size_t>(drop)].Add(packets);
+  }
+
+  // Objects enter and leave these as they are made and destroyed.
+  absl::flat_hash_set<Context*>& contexts() { return contexts_; }
+  NumberTable<ProtectionDomain>& domains() { return domains_; }
+  NumberTable<CompletionQueue>& cqs() { return cqs_; }
+  NumberTable<SharedReceiveQueue>& srqs() { return srqs_; }
+  NumberTable<QueuePair>& qps() { return qps_; }
+  KeyTable& keys() { return keys_; }
+  uint32_t& population(ObjectKind kind) { return population_[static_cast<size_t>(kind)]; }
+
+ private:
+  void RaiseEverywhere(EventType type, uint32_t port);
+
+  const DeviceDescription description_;
+  DeviceHost& host_;
+  Observer* observer_;
+  DeviceCounters counters_;
+  std::vector<Port> ports_;
+
+  absl::flat_hash_set<Context*> contexts_;
+  NumberTable<ProtectionDomain> domains_{1};
+  NumberTable<CompletionQueue> cqs_{1};
+  NumberTable<SharedReceiveQueue> srqs_{1};
+  NumberTable<QueuePair> qps_;
+  KeyTable keys_;
+  std::array<uint32_t, static_cast<size_t>(ObjectKind::kCount)> population_{};
+  absl::flat_hash_map<Gid, std::vector<Use<QueuePair>>> groups_;
+};
+
+}  // namespace vrnic::daemon

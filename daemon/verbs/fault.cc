@@ -1,0 +1,136 @@
+#include "daemon/verbs/fault.h"
+
+#include <cstddef>
+
+namespace vrnic::daemon {
+namespace {
+
+// The three ways in which a responder fails, after the InfiniBand specification's error classes.
+struct Blame {
+  Syndrome nak;
+  EventType event;
+};
+constexpr Blame kOurs{Syndrome::kOperationError, EventType::kQpFatal};
+constexpr Blame kRequest{Syndrome::kInvalidRequest, EventType::kQpRequestError};
+constexpr Blame kViolation{Syndrome::kInvalidRequest, EventType::kQpAccessError};
+constexpr Blame kRemoteKey{Syndrome::kAccessError, EventType::kQpAccessError};
+
+constexpr FaultRule Row(Fault fault, std::string_view name, Status status, Blame blame,
+                        std::string_view explanation) {
+  return {fault, name, status, blame.nak, blame.event, explanation};
+}
+
+// clang-format off
+constexpr FaultRule kFaultRules[] = {
+    Row(Fault::kNone, "none", Status::kSuccess, kOurs, ""),
+    Row(Fault::kCorruptRing, "corrupt_ring", Status::kLocalQpOperationError, kOurs,
+        "a doorbell record or a link points outside its ring"),
+    Row(Fault::kMalformedDescriptor, "malformed_descriptor", Status::kLocalQpOperationError, kOurs,
+        "the descriptor's index, size or segments are wrong"),
+    Row(Fault::kUnsupportedOpcode, "unsupported_opcode", Status::kLocalQpOperationError, kOurs,
+        "this type of QP cannot do that operation on this card"),
+    Row(Fault::kTooManySges, "too_many_sges", Status::kLocalQpOperationError, kOurs,
+        "the request has more scatter/gather entries than the card takes"),
+    Row(Fault::kMessageTooLong, "message_too_long", Status::kLocalLengthError, kOurs,
+        "the message is longer than the port's maximum, or on UD than its MTU"),
+    Row(Fault::kAtomicLength, "atomic_length", Status::kLocalLengthError, kOurs,
+        "an atomic needs exactly 8 bytes for its result"),
+    Row(Fault::kBadAddress, "bad_address", Status::kLocalQpOperationError, kOurs,
+        "the address has no GID, or names an empty source GID entry"),
+    Row(Fault::kCqOverrun, "cq_overrun", Status::kLocalQpOperationError, kOurs,
+        "the QP's completion queue was full"),
+
+    Row(Fault::kLocalKeyUnknown, "local_key_unknown", Status::kLocalProtectionError, kOurs,
+        "the local key names no memory region"),
+    Row(Fault::kLocalKeyForeign, "local_key_foreign", Status::kLocalProtectionError, kOurs,
+        "the local key's region is in another protection domain"),
+    Row(Fault::kLocalOutOfBounds, "local_out_of_bounds", Status::kLocalProtectionError, kOurs,
+        "the buffer does not lie within its memory region"),
+    Row(Fault::kLocalNotPermitted, "local_not_permitted", Status::kLocalProtectionError, kOurs,
+        "the buffer's region was registered without local write access"),
+    Row(Fault::kLocalMemoryGone, "local_memory_gone", Status::kLocalProtectionError, kOurs,
+        "the buffer was unmapped while it was still registered"),
+
+    Row(Fault::kBindUnknownKey, "bind_unknown_key", Status::kBindError, kOurs,
+        "the bind names a window or a region that does not exist"),
+    Row(Fault::kBindForeign, "bind_foreign", Status::kBindError, kOurs,
+        "the window, the region and the QP are not in one protection domain"),
+    Row(Fault::kBindNotPermitted, "bind_not_permitted", Status::kBindError, kOurs,
+        "the region's access flags or the window's type do not allow this bind"),
+    Row(Fault::kBindOutOfBounds, "bind_out_of_bounds", Status::kBindError, kOurs,
+        "the window does not lie within its memory region"),
+    Row(Fault::kBindState, "bind_state", Status::kBindError, kOurs,
+        "a type 2 window must be invalidated before it is bound again"),
+    Row(Fault::kLocalInvalidate, "local_invalidate", Status::kBindError, kOurs,
+        "the key to invalidate is not a type 2 window of this QP"),
+
+    Row(Fault::kRemoteKeyUnknown, "remote_key_unknown", Status::kLocalAccessError, kRemoteKey,
+        "the peer's remote key names no region or bound window"),
+    Row(Fault::kRemoteKeyForeign, "remote_key_foreign", Status::kLocalAccessError, kRemoteKey,
+        "the peer's remote key belongs to another protection domain or QP"),
+    Row(Fault::kRemoteOutOfBounds, "remote_out_of_bounds", Status::kLocalAccessError, kRemoteKey,
+        "the peer asked for bytes outside the region or window"),
+    Row(Fault::kRemoteNotPermitted, "remote_not_permitted", Status::kLocalAccessError, kRemoteKey,
+        "the region or window does not grant the access that the peer asked for"),
+    Row(Fault::kRemoteMemoryGone, "remote_memory_gone", Status::kLocalAccessError, kRemoteKey,
+        "the memory that the peer asked for was unmapped while it was still registered"),
+    Row(Fault::kRemoteInvalidate, "remote_invalidate", Status::kLocalAccessError, kRemoteKey,
+        "the key that the peer asked to invalidate is not a type 2 window of this QP"),
+    Row(Fault::kOperationDisabled, "operation_disabled", Status::kRemoteInvalidRequest, kRequest,
+        "the QP's access flags or responder resources do not allow the peer's operation"),
+    Row(Fault::kMisalignedAtomic, "misaligned_atomic", Status::kRemoteInvalidRequest, kViolation,
+        "the peer's atomic is not aligned to 8 bytes"),
+    Row(Fault::kTooManyReads, "too_many_reads", Status::kRemoteInvalidRequest, kViolation,
+        "the peer has more READs and atomics outstanding than max_dest_rd_atomic"),
+    Row(Fault::kOpcodeSequence, "opcode_sequence", Status::kRemoteInvalidRequest, kRequest,
+        "the peer's packet does not continue the message in progress"),
+    Row(Fault::kPacketLength, "packet_length", Status::kRemoteInvalidRequest, kViolation,
+        "the peer's packets do not match this QP's path MTU, or their message's length"),
+    Row(Fault::kReceiveTooShort, "receive_too_short", Status::kLocalLengthError, kViolation,
+        "the message is longer than the receive buffer (on UD, with 40 bytes of header)"),
+
+    Row(Fault::kPeerInvalidRequest, "peer_invalid_request", Status::kRemoteInvalidRequest, kOurs,
+        "the peer refused the request as invalid; its QP has the cause"),
+    Row(Fault::kPeerAccessError, "peer_access_error", Status::kRemoteAccessError, kOurs,
+        "the peer refused access to its memory; its QP has the cause"),
+    Row(Fault::kPeerOperationError, "peer_operation_error", Status::kRemoteOperationError, kOurs,
+        "the peer could not carry out the request; its QP has the cause"),
+    Row(Fault::kBadResponse, "bad_response", Status::kBadResponse, kOurs,
+        "the response does not fit the request; the path MTUs may differ"),
+    Row(Fault::kRetryExceeded, "retry_exceeded", Status::kRetryExceeded, kOurs,
+        "the peer did not answer: it is gone, not yet in RTR, or expects another PSN"),
+    Row(Fault::kRnrRetryExceeded, "rnr_retry_exceeded", Status::kRnrRetryExceeded, kOurs,
+        "the peer had no receive posted, and the RNR retries ran out"),
+};
+
+constexpr DropRule kDropRules[] = {
+    {Drop::kNoRoute, "no_route", "no port on this fabric has the destination address"},
+    {Drop::kPortDown, "port_down", "the port is down"},
+    {Drop::kUnknownQp, "unknown_qp", "no QP on this port has the destination number"},
+    {Drop::kQpNotReady, "qp_not_ready", "a packet came while the QP was in Reset, Init or Error"},
+    {Drop::kWrongService, "wrong_service", "a packet came from another QP type or RoCE version"},
+    {Drop::kWrongQkey, "wrong_qkey", "a datagram came with another Q_Key"},
+    {Drop::kNoReceive, "no_receive", "an unreliable message came while no receive was posted"},
+    {Drop::kOutOfSequence, "out_of_sequence", "a packet came with a PSN other than the expected"},
+    {Drop::kRefusedUnreliable, "refused_unreliable", "an unreliable message was not allowed"},
+    {Drop::kStaleResponse, "stale_response", "a response came for nothing that is outstanding"},
+    {Drop::kCongestion, "congestion", "packets came faster than they could be stored"},
+};
+// clang-format on
+
+template <typename Rule, size_t kCount, typename Enum>
+constexpr bool ListsInOrder(const Rule (&rules)[kCount], Enum Rule::*key) {
+  for (size_t i = 0; i < kCount; ++i) {
+    if (static_cast<size_t>(rules[i].*key) != i) return false;
+  }
+  return kCount == static_cast<size_t>(Enum::kCount);
+}
+static_assert(ListsInOrder(kFaultRules, &FaultRule::fault));
+static_assert(ListsInOrder(kDropRules, &DropRule::drop));
+
+}  // namespace
+
+const FaultRule& RuleFor(Fault fault) { return kFaultRules[static_cast<size_t>(fault)]; }
+const DropRule& RuleFor(Drop drop) { return kDropRules[static_cast<size_t>(drop)]; }
+
+}  // namespace vrnic::daemon

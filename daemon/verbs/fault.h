@@ -1,0 +1,104 @@
+// All that can go wrong on the datapath, and what follows from each.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "proto/abi/verbs.h"
+
+namespace vrnic::daemon {
+
+// Fails a work request or a QP.
+enum class Fault : uint8_t {
+  kNone,
+  // In a queue or its descriptors.
+  kCorruptRing,
+  kMalformedDescriptor,
+  kUnsupportedOpcode,
+  kTooManySges,
+  kMessageTooLong,
+  kAtomicLength,
+  kBadAddress,
+  kCqOverrun,
+  // In the memory that a send or a receive names.
+  kLocalKeyUnknown,
+  kLocalKeyForeign,
+  kLocalOutOfBounds,
+  kLocalNotPermitted,
+  kLocalMemoryGone,
+  // In binding or invalidating.
+  kBindUnknownKey,
+  kBindForeign,
+  kBindNotPermitted,
+  kBindOutOfBounds,
+  kBindState,
+  kLocalInvalidate,
+  // In a request from the peer.
+  kRemoteKeyUnknown,
+  kRemoteKeyForeign,
+  kRemoteOutOfBounds,
+  kRemoteNotPermitted,
+  kRemoteMemoryGone,
+  kRemoteInvalidate,
+  kOperationDisabled,
+  kMisalignedAtomic,
+  kTooManyReads,
+  kOpcodeSequence,
+  kPacketLength,
+  kReceiveTooShort,
+  // In the peer's answer, or the lack of one.
+  kPeerInvalidRequest,
+  kPeerAccessError,
+  kPeerOperationError,
+  kBadResponse,
+  kRetryExceeded,
+  kRnrRetryExceeded,
+  kCount,
+};
+
+// What an acknowledgement says.
+enum class Syndrome : uint8_t {
+  kAck,
+  kReceiverNotReady,
+  kSequenceError,
+  kInvalidRequest,
+  kAccessError,
+  kOperationError,
+};
+
+struct FaultRule {
+  Fault fault;
+  std::string_view name;
+  Status status;    // Of the work request that it hits.
+  Syndrome nak;     // Told to the peer, when it hits an RC responder.
+  EventType event;  // Raised when it hits no work request.
+  std::string_view explanation;
+};
+
+const FaultRule& RuleFor(Fault fault);
+
+// Loses a packet, silently as far as its sender can tell.
+enum class Drop : uint8_t {
+  kNoRoute,
+  kPortDown,
+  kUnknownQp,
+  kQpNotReady,
+  kWrongService,
+  kWrongQkey,
+  kNoReceive,
+  kOutOfSequence,
+  kRefusedUnreliable,
+  kStaleResponse,
+  kCongestion,
+  kCount,
+};
+
+struct DropRule {
+  Drop drop;
+  std::string_view name;
+  std::string_view explanation;
+};
+
+const DropRule& RuleFor(Drop drop);
+
+}  // namespace vrnic::daemon

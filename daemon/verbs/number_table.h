@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/verbs/numbers.h"
+
+namespace vrnic::daemon {
+
+// Gives objects 24-bit numbers in rotation, so that a freed number stays dead for the next 16
+// million allocations. The card's limits keep it from filling.
+template <typename T>
+class NumberTable {
+ public:
+  explicit NumberTable(uint32_t lowest) : lowest_(lowest), next_(lowest) {}
+
+  uint32_t Add(T& object) {
+    while (true) {
+      const uint32_t number = next_;
+      next_ = next_ + 1 < kMask24 ? next_ + 1 : lowest_;
+      if (objects_.try_emplace(number, &object).second) return number;
+    }
+  }
+  void Remove(uint32_t number) { objects_.erase(number); }
+
+  T* Find(uint32_t number) const {
+    const auto found = objects_.find(number);
+    return found == objects_.end() ? nullptr : found->second;
+  }
+
+  auto begin() const { return objects_.begin(); }
+  auto end() const { return objects_.end(); }
+
+ private:
+  uint32_t lowest_;
+  uint32_t next_;
+  absl::flat_hash_map<uint32_t, T*> objects_;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,93 @@
+// What all verbs objects share: an owner, a handle, and a count of the objects that depend on them.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace vrnic::daemon {
+
+class Context;
+class Task;
+
+// In the order in which a closing context destroys them: each depends only on later kinds.
+enum class ObjectKind : uint8_t { kAh, kMw, kQp, kSrq, kMr, kCq, kChannel, kPd, kCount };
+
+class Object {
+ public:
+  Object(const Object&) = delete;
+  virtual ~Object() = default;
+
+  Context& context() const { return context_; }
+  ObjectKind kind() const { return kind_; }
+  uint32_t handle() const { return handle_; }
+  bool in_use() const { return users_ != 0; }
+
+  // What its doorbell wakes.
+  virtual Task* task() { return nullptr; }
+
+ protected:
+  Object(Context& context, ObjectKind kind) : context_(context), kind_(kind) {}
+
+ private:
+  friend class Context;
+  template <typename T>
+  friend class Use;
+
+  Context& context_;
+  ObjectKind kind_;
+  uint32_t handle_ = 0;
+  uint32_t users_ = 0;
+  uint32_t async_events_ = 0;
+};
+
+// A dependency: while it lasts, destroying the object is refused with EBUSY.
+template <typename T>
+class Use {
+ public:
+  Use() = default;
+  explicit Use(T* object) : object_(object) {
+    if (object_ != nullptr) ++object_->users_;
+  }
+  Use(Use&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Use& operator=(Use&& other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Use() {
+    if (object_ != nullptr) --object_->users_;
+  }
+
+  T* get() const { return object_; }
+  T* operator->() const { return object_; }
+  T& operator*() const { return *object_; }
+
+ private:
+  T* object_ = nullptr;
+};
+
+class ProtectionDomain final : public Object {
+ public:
+  static constexpr ObjectKind kKind = ObjectKind::kPd;
+
+  explicit ProtectionDomain(Context& context);
+  ~ProtectionDomain() override;
+
+  uint32_t number() const { return number_; }
+
+ private:
+  uint32_t number_;
+};
+
+// Each UD descriptor carries its whole address, so a handle only holds a place in its domain.
+class AddressHandle final : public Object {
+ public:
+  static constexpr ObjectKind kKind = ObjectKind::kAh;
+
+  AddressHandle(Context& context, ProtectionDomain& domain)
+      : Object(context, kKind), domain_(&domain) {}
+
+ private:
+  Use<ProtectionDomain> domain_;
+};
+
+}  // namespace vrnic::daemon

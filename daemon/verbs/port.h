@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/verbs/address.h"
+
+namespace vrnic::daemon {
+
+// An address, and the network interface that has it.
+struct InterfaceAddress {
+  Gid gid;
+  std::string interface;
+  uint32_t interface_index = 0;
+
+  bool operator==(const InterfaceAddress&) const = default;
+};
+
+struct GidEntry {
+  InterfaceAddress address;
+  GidType type;
+};
+
+// An Ethernet port has only the default partition.
+inline constexpr uint16_t kDefaultPkey = 0xffff;
+
+class Port {
+ public:
+  Port(uint8_t number, const Mac& mac, uint32_t mtu) : number_(number), mac_(mac), mtu_(mtu) {}
+
+  // Makes these the port's addresses, each as RoCE v1 and then as RoCEv2, for as many as fit in
+  // `table_length` entries. Those that stay keep their indices. Says whether anything changed.
+  bool SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t table_length);
+
+  // Null for an empty entry.
+  const GidEntry* FindGid(size_t index) const {
+    return index < gids_.size() && gids_[index] ? &*gids_[index] : nullptr;
+  }
+  // Every entry from here on is empty.
+  size_t gid_limit() const { return gids_.size(); }
+
+  // Nothing if the address has no GID, or its source GID entry is empty.
+  std::optional<Path> PathTo(const AddressVector& address) const;
+
+  uint8_t number() const { return number_; }
+  const Mac& mac() const { return mac_; }
+  uint32_t mtu() const { return mtu_; }
+  bool active() const { return active_; }
+  void set_active(bool active) { active_ = active; }
+  uint32_t qkey_violations() const { return qkey_violations_; }
+  void CountQkeyViolation() { ++qkey_violations_; }
+
+ private:
+  uint8_t number_;
+  Mac mac_;
+  uint32_t mtu_;
+  bool active_ = true;
+  uint32_t qkey_violations_ = 0;
+  std::vector<std::optional<GidEntry>> gids_;
+};
+
+}  // namespace vrnic::daemon

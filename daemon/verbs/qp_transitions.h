@@ -1,0 +1,17 @@
+// Which changes of state a QP may make, and which attributes go with each.
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "daemon/verbs/qp_attributes.h"
+
+namespace vrnic::daemon {
+
+// EINVAL, naming the missing or surplus attributes, unless `change` is legal in state `from`.
+absl::Status CheckTransition(QpType type, QpState from, const QpChange& change);
+
+std::string_view NameOf(QpState state);
+std::string_view NameOf(QpType type);
+
+}  // namespace vrnic::daemon

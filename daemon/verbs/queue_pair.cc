@@ -1,0 +1,223 @@
+#include "daemon/verbs/queue_pair.h"
+
+#include <bit>
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/qp_transitions.h"
+
+namespace vrnic::daemon {
+namespace {
+
+struct Bound {
+  const char* name;
+  std::optional<uint32_t> value;
+  uint32_t most;
+};
+
+absl::Status CheckBounds(const Device& device, std::initializer_list<Bound> bounds) {
+  for (const Bound& bound : bounds) {
+    if (bound.value.value_or(0) <= bound.most) continue;
+    return Error(EINVAL, "%s is %d, and %s takes at most %d", bound.name, *bound.value,
+                 device.name(), bound.most);
+  }
+  return absl::OkStatus();
+}
+
+template <typename T>
+void Update(T& attribute, const std::optional<T>& change) {
+  if (change) attribute = *change;
+}
+
+}  // namespace
+
+absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
+  const Device& device = context.device();
+  const Limits& limits = device.limits();
+  if ((spec.type == QpType::kUc && !device.features().uc) ||
+      (spec.type == QpType::kUd && !device.features().ud)) {
+    return Error(EOPNOTSUPP, "%s has no %s QPs", device.name(), std::string(NameOf(spec.type)));
+  }
+  QpCapacity& capacity = spec.capacity;
+  if (spec.srq != nullptr) {
+    capacity.max_recv_wr = capacity.max_recv_sge = 0;
+    spec.receive_ring.reset();
+  }
+  VRNIC_RETURN_IF_ERROR(
+      CheckBounds(device, {{"max_send_wr", capacity.max_send_wr, limits.max_qp_wr},
+                           {"max_recv_wr", capacity.max_recv_wr, limits.max_qp_wr},
+                           {"max_send_sge", capacity.max_send_sge, limits.max_sge},
+                           {"max_recv_sge", capacity.max_recv_sge, limits.max_sge},
+                           {"max_inline_data", capacity.max_inline_data, limits.max_inline_data},
+                           {"user_index", spec.user_index, kMask24}}));
+  std::unique_ptr<SendRing> send_ring;
+  if (spec.send_ring) {
+    VRNIC_ASSIGN_OR_RETURN(send_ring, context.format().MakeSendRing(*spec.send_ring, spec.type));
+  }
+  std::unique_ptr<ReceiveRing> receive_ring;
+  if (spec.receive_ring) {
+    VRNIC_ASSIGN_OR_RETURN(receive_ring, context.format().MakeReceiveRing(*spec.receive_ring));
+  }
+  return context.Make<QueuePair>(spec, std::move(send_ring), std::move(receive_ring));
+}
+
+QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRing> send_ring,
+                     std::unique_ptr<ReceiveRing> receive_ring)
+    : Object(context, kKind),
+      device_(context.device()),
+      number_{device_.qps().Add(*this)},
+      type_(spec.type),
+      signal_all_(spec.signal_all),
+      user_index_(spec.user_index),
+      cookie_(spec.cookie),
+      capacity_(spec.capacity),
+      domain_(spec.domain),
+      send_cq_(spec.send_cq),
+      receive_cq_(spec.receive_cq),
+      srq_(spec.srq),
+      send_ring_(std::move(send_ring)),
+      receive_queue_(std::move(receive_ring)),
+      transport_(device_.host().MakeTransport(*this)) {}
+
+QueuePair::~QueuePair() {
+  // Out of reach first, so that the last acknowledgement cannot come back to a QP that is its own
+  // peer.
+  device_.qps().Remove(static_cast<uint32_t>(number_));
+  if (in_use()) device_.LeaveAllGroups(*this);
+  transport_->Settle();
+  Enter(QpState::kReset);
+}
+
+absl::Status QueuePair::Modify(const QpChange& change) {
+  transport_->Settle();
+  VRNIC_RETURN_IF_ERROR(CheckTransition(type_, state_, change));
+  VRNIC_RETURN_IF_ERROR(CheckValues(change));
+  if (change.address) {
+    VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, device_.Resolve(*change.address));
+    path_ = resolved.path;
+  }
+  const QpState previous = state_;
+  Apply(change);
+  transport_->OnModified(previous);
+  return absl::OkStatus();
+}
+
+absl::Status QueuePair::CheckValues(const QpChange& change) const {
+  const Limits& limits = device_.limits();
+  const uint32_t port_number = change.port.value_or(attributes_.port);
+  VRNIC_ASSIGN_OR_RETURN(const Port* port, device_.FindPort(port_number));
+  VRNIC_RETURN_IF_ERROR(CheckBounds(
+      device_, {{"pkey_index", change.pkey_index, 0},
+                {"timeout", change.timeout, 31},
+                {"retry_cnt", change.retry_count, 7},
+                {"rnr_retry", change.rnr_retry, kEndlessRnrRetry},
+                {"min_rnr_timer", change.min_rnr_timer, 31},
+                {"max_rd_atomic", change.initiator_depth, limits.max_qp_init_rd_atom},
+                {"max_dest_rd_atomic", change.responder_resources, limits.max_qp_rd_atom},
+                {"the path MTU", change.path_mtu, port->mtu()}}));
+  if (change.path_mtu && (*change.path_mtu < 256 || !std::has_single_bit(*change.path_mtu))) {
+    return Error(EINVAL, "%d is not a path MTU", *change.path_mtu);
+  }
+  if (change.address && change.address->port != port_number) {
+    return Error(EINVAL, "the address is for port %d, and the QP is on port %d",
+                 change.address->port, port_number);
+  }
+  if (change.address && change.address->destination.IsMulticast()) {
+    return Error(EINVAL, "a connected QP cannot have a multicast destination");
+  }
+  if (change.alternate_path ||
+      change.migration_state.value_or(MigrationState::kMigrated) != MigrationState::kMigrated) {
+    return Error(EOPNOTSUPP, "%s has no automatic path migration", device_.name());
+  }
+  if (state_ == QpState::kSqd && draining_ && change.state != QpState::kReset &&
+      change.state != QpState::kError) {
+    return Error(EINVAL, "the send queue is still draining");
+  }
+  return absl::OkStatus();
+}
+
+void QueuePair::Apply(const QpChange& change) {
+  Update(attributes_.access, change.access);
+  Update(attributes_.port, change.port);
+  Update(attributes_.qkey, change.qkey);
+  Update(attributes_.address, change.address);
+  Update(attributes_.path_mtu, change.path_mtu);
+  Update(attributes_.timeout, change.timeout);
+  Update(attributes_.retry_count, change.retry_count);
+  Update(attributes_.rnr_retry, change.rnr_retry);
+  Update(attributes_.min_rnr_timer, change.min_rnr_timer);
+  Update(attributes_.initiator_depth, change.initiator_depth);
+  Update(attributes_.responder_resources, change.responder_resources);
+  Update(attributes_.send_psn, change.send_psn);
+  Update(attributes_.receive_psn, change.receive_psn);
+  Update(attributes_.destination_qp, change.destination_qp);
+  if (type_ == QpType::kUd) {
+    attributes_.path_mtu = device_.port(static_cast<uint8_t>(attributes_.port)).mtu();
+  }
+
+  const QpState state = change.state.value_or(state_);
+  if (state == state_) return;
+  Enter(state);
+  if (state == QpState::kSqd) {
+    draining_ = true;
+    notify_when_drained_ = change.notify_when_drained.value_or(false);
+  } else if (state == QpState::kReset) {
+    attributes_ = {};
+    path_ = {};
+    if (send_ring_ != nullptr) send_ring_->Rewind();
+    receive_queue_.Rewind();
+  }
+}
+
+void QueuePair::Enter(QpState state) {
+  const int flushing = int{state == QpState::kError} - int{state_ == QpState::kError};
+  if (flushing != 0) context().CountFlushing(flushing);
+  state_ = state;
+  draining_ = false;
+}
+
+void QueuePair::Complete(Completion completion) {
+  completion.qp = number_;
+  completion.user_index = user_index_;
+  if (!(completion.received ? receive_cq_ : send_cq_)->Push(completion)) Abort(Fault::kCqOverrun);
+}
+
+void QueuePair::FailSendQueue(Fault fault) {
+  Fail(fault, type_ == QpType::kRc ? QpState::kError : QpState::kSqError);
+}
+
+void QueuePair::FailReceiveQueue(Fault fault) { Fail(fault, QpState::kError); }
+
+void QueuePair::Abort(Fault fault) {
+  if (state_ == QpState::kError || state_ == QpState::kReset) return;
+  Fail(fault, QpState::kError);
+  Raise(RuleFor(fault).event);
+}
+
+void QueuePair::Fail(Fault fault, QpState state) {
+  if (state_ == QpState::kError) return;
+  last_error_ = RuleFor(fault).explanation;
+  device_.Report(*this, fault);
+  Enter(state);
+  transport_->Wake();
+}
+
+void QueuePair::NoteDrop(Drop drop, uint32_t packets) {
+  device_.Count(drop, packets);
+  // What failed a QP says more than the packets that it drops afterwards.
+  if (state_ != QpState::kError) last_error_ = RuleFor(drop).explanation;
+}
+
+void QueuePair::NoteRefusal(Fault fault, uint32_t packets) {
+  device_.Count(Drop::kRefusedUnreliable, packets);
+  last_error_ = RuleFor(fault).explanation;
+}
+
+void QueuePair::NoteDrained() {
+  draining_ = false;
+  if (notify_when_drained_) Raise(EventType::kSendQueueDrained);
+}
+
+void QueuePair::Raise(EventType type) { context().Raise(type, *this, cookie_); }
+
+}  // namespace vrnic::daemon

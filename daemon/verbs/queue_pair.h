@@ -1,0 +1,128 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "daemon/verbs/completion_queue.h"
+#include "daemon/verbs/qp_attributes.h"
+#include "daemon/verbs/receive_queue.h"
+#include "daemon/verbs/shared_receive_queue.h"
+
+namespace vrnic::daemon {
+
+class Device;
+
+// What moves a QP's messages. The QP holds the rules; this holds the progress.
+class QpTransport : public Task {
+ public:
+  using Task::Task;
+
+  // A control verb is about to change or destroy the QP: acknowledge what it has taken.
+  virtual void Settle() = 0;
+  // A control verb has changed the QP.
+  virtual void OnModified(QpState previous) = 0;
+
+  virtual Psn next_send_psn() const = 0;
+  virtual Psn next_receive_psn() const = 0;
+};
+
+class QueuePair final : public Object {
+ public:
+  static constexpr ObjectKind kKind = ObjectKind::kQp;
+
+  struct Spec {
+    QpType type{};
+    ProtectionDomain* domain = nullptr;
+    CompletionQueue* send_cq = nullptr;
+    CompletionQueue* receive_cq = nullptr;
+    SharedReceiveQueue* srq = nullptr;
+    QpCapacity capacity;
+    std::optional<RingMemory> send_ring;
+    std::optional<RingMemory> receive_ring;
+    bool signal_all = false;
+    uint64_t cookie = 0;
+    uint32_t user_index = 0;
+  };
+
+  static absl::StatusOr<QueuePair*> Create(Context& context, Spec spec);
+
+  QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRing> send_ring,
+            std::unique_ptr<ReceiveRing> receive_ring);
+  ~QueuePair() override;
+
+  // Checks the whole change before it makes any of it.
+  absl::Status Modify(const QpChange& change);
+
+  // The rest is for the transport. A change of state only wakes it, so these are safe to call from
+  // anywhere inside it.
+
+  std::optional<Fault> TakeReceive(ReceiveRequest& request) {
+    return srq_.get() != nullptr ? srq_->Take(request) : receive_queue_.Take(request);
+  }
+  void Complete(Completion completion);
+  // A work request has been completed with `fault`. Only RC ties the two queues' fates together.
+  void FailSendQueue(Fault fault);
+  void FailReceiveQueue(Fault fault);
+  // There is no work request to blame, so an event tells the program.
+  void Abort(Fault fault);
+  void NoteDrop(Drop drop, uint32_t packets);
+  void NoteRefusal(Fault fault, uint32_t packets);
+  void NoteDrained();
+  void Raise(EventType type);
+
+  Task* task() override { return transport_.get(); }
+  QpTransport& transport() const { return *transport_; }
+  Device& device() const { return device_; }
+  Qpn number() const { return number_; }
+  QpType type() const { return type_; }
+  QpState state() const { return state_; }
+  bool receiving() const { return state_ >= QpState::kRtr && state_ != QpState::kError; }
+  bool draining() const { return draining_; }
+  const QpAttributes& attributes() const { return attributes_; }
+  const QpCapacity& capacity() const { return capacity_; }
+  const Path& path() const { return path_; }
+  bool signal_all() const { return signal_all_; }
+  std::string_view last_error() const { return last_error_; }
+
+  const ProtectionDomain& domain() const { return *domain_; }
+  const ProtectionDomain& receive_domain() const { return has_srq() ? srq_->domain() : *domain_; }
+  const CompletionQueue& send_cq() const { return *send_cq_; }
+  const CompletionQueue& receive_cq() const { return *receive_cq_; }
+  bool Uses(const CompletionQueue& cq) const {
+    return send_cq_.get() == &cq || receive_cq_.get() == &cq;
+  }
+  bool has_srq() const { return srq_.get() != nullptr; }
+  SendRing* send_ring() const { return send_ring_.get(); }  // Null if it never sends.
+  ReceiveQueue& receive_queue() { return receive_queue_; }
+
+ private:
+  absl::Status CheckValues(const QpChange& change) const;
+  void Apply(const QpChange& change);
+  void Enter(QpState state);
+  void Fail(Fault fault, QpState state);
+
+  Device& device_;
+  Qpn number_;
+  QpType type_;
+  QpState state_ = QpState::kReset;
+  bool signal_all_;
+  bool draining_ = false;
+  bool notify_when_drained_ = false;
+  uint32_t user_index_;
+  uint64_t cookie_;
+  QpCapacity capacity_;
+  QpAttributes attributes_;
+  Path path_;
+  std::string_view last_error_;
+
+  Use<ProtectionDomain> domain_;
+  Use<CompletionQueue> send_cq_;
+  Use<CompletionQueue> receive_cq_;
+  Use<SharedReceiveQueue> srq_;
+  std::unique_ptr<SendRing> send_ring_;
+  ReceiveQueue receive_queue_;
+  std::unique_ptr<QpTransport> transport_;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,114 @@
+// The seam between the verbs and a ring format. A format turns bytes into requests and completions
+// into bytes; cursors, keys, states and errors stay on this side.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "daemon/memory/ring_view.h"
+#include "daemon/verbs/fault.h"
+#include "daemon/verbs/work.h"
+
+namespace vrnic::daemon {
+
+struct RingMemory {
+  RingView entries;
+  SharedBytes record;
+};
+
+// A ring that the client fills.
+class WorkRing {
+ public:
+  virtual ~WorkRing() = default;
+
+  // How many entries the client has posted from `position` on. More than size() is corrupt.
+  // The record's cache line is left alone while entries that were seen earlier remain.
+  uint32_t Posted(uint32_t position) {
+    if (((seen_ - position) & counter_mask_) == 0) seen_ = LoadCounter();
+    return (seen_ - position) & counter_mask_;
+  }
+  // Looks at the record, and says whether it moved since the last look.
+  bool Refresh() {
+    const uint32_t counter = LoadCounter();
+    return std::exchange(seen_, counter) != counter;
+  }
+  void Rewind() { seen_ = 0; }
+
+  uint32_t size() const { return entries_.count(); }
+
+ protected:
+  // The client's counter has the bits of `counter_mask`.
+  WorkRing(RingView entries, uint32_t counter_mask)
+      : entries_(std::move(entries)), counter_mask_(counter_mask) {}
+
+  const RingView& entries() const { return entries_; }
+
+ private:
+  virtual uint32_t LoadCounter() const = 0;
+
+  RingView entries_;
+  uint32_t counter_mask_;
+  uint32_t seen_ = 0;
+};
+
+class SendRing : public WorkRing {
+ public:
+  // Decodes the request at `position`, which may take up to `posted` entries. Even a fault sets
+  // the request's tag, slots and opcode.
+  virtual Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const = 0;
+
+ protected:
+  using WorkRing::WorkRing;
+};
+
+class ReceiveRing : public WorkRing {
+ public:
+  // Decodes the `position`th receive. It is called once for each, in order. Even a fault sets the
+  // request's tag.
+  virtual Fault Decode(uint32_t position, ReceiveRequest& request) = 0;
+
+ protected:
+  using WorkRing::WorkRing;
+};
+
+// A client's request for an event.
+struct Arm {
+  bool solicited_only;
+  uint32_t unpolled;  // How many completions it had yet to see when it asked.
+};
+
+// A ring that the daemon fills. `produced` counts the entries written so far.
+class CompletionRing {
+ public:
+  virtual ~CompletionRing() = default;
+
+  virtual uint32_t size() const = 0;
+  virtual void Write(uint32_t produced, const Completion& completion) = 0;
+  virtual uint32_t Unpolled(uint32_t produced) const = 0;
+
+  virtual bool HasArm() const = 0;
+  virtual std::optional<Arm> TakeArm(uint32_t produced) = 0;
+
+  // Goes on in other entries, and returns the new `produced`; or nothing, if the format cannot.
+  virtual std::optional<uint32_t> MoveTo(RingView /*entries*/, uint32_t /*produced*/) {
+    return std::nullopt;
+  }
+  virtual uint32_t stride() const = 0;
+};
+
+// Each call checks the geometry that the client chose.
+class RingFormat {
+ public:
+  virtual absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory,
+                                                                 QpType type) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeReceiveRing(RingMemory memory) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeSharedRing(RingMemory memory) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(
+      RingMemory memory) const = 0;
+
+ protected:
+  ~RingFormat() = default;
+};
+
+}  // namespace vrnic::daemon

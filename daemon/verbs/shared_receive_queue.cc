@@ -1,0 +1,53 @@
+#include "daemon/verbs/shared_receive_queue.h"
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/device.h"
+
+namespace vrnic::daemon {
+
+absl::StatusOr<SharedReceiveQueue*> SharedReceiveQueue::Create(Context& context, const Spec& spec) {
+  const Device& device = context.device();
+  const Limits& limits = device.limits();
+  if (!device.features().srq) return Error(EOPNOTSUPP, "%s has no SRQs", device.name());
+  if (spec.max_wr == 0 || spec.max_wr > limits.max_srq_wr || spec.max_sge > limits.max_srq_sge) {
+    return Error(EINVAL, "an SRQ of %s takes 1 to %d receives of %d SGEs, not %d of %d",
+                 device.name(), limits.max_srq_wr, limits.max_srq_sge, spec.max_wr, spec.max_sge);
+  }
+  VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeSharedRing(spec.ring));
+  return context.Make<SharedReceiveQueue>(spec, std::move(ring));
+}
+
+SharedReceiveQueue::SharedReceiveQueue(Context& context, const Spec& spec,
+                                       std::unique_ptr<ReceiveRing> ring)
+    : Object(context, kKind),
+      domain_(spec.domain),
+      queue_(std::move(ring)),
+      number_(context.device().srqs().Add(*this)),
+      cookie_(spec.cookie),
+      max_wr_(spec.max_wr),
+      max_sge_(spec.max_sge) {}
+
+SharedReceiveQueue::~SharedReceiveQueue() { context().device().srqs().Remove(number_); }
+
+std::optional<Fault> SharedReceiveQueue::Take(ReceiveRequest& request) {
+  if (failed_) return Fault::kCorruptRing;
+  const std::optional<Fault> taken = queue_.Take(request);
+  if (taken == Fault::kCorruptRing) {
+    failed_ = true;
+    context().Raise(EventType::kSrqError, *this, cookie_);
+  } else if (taken && limit_ != 0 && queue_.Depth() < limit_) {
+    limit_ = 0;
+    context().Raise(EventType::kSrqLimitReached, *this, cookie_);
+  }
+  return taken;
+}
+
+absl::Status SharedReceiveQueue::ArmLimit(uint32_t limit) {
+  if (limit > max_wr_) {
+    return Error(EINVAL, "a limit of %d exceeds the SRQ's %d receives", limit, max_wr_);
+  }
+  limit_ = limit;
+  return absl::OkStatus();
+}
+
+}  // namespace vrnic::daemon
