@@ -1,0 +1,14 @@
+// The ring formats. Each has a folder of its own.
+#pragma once
+
+#include "daemon/verbs/rings.h"
+
+namespace vrnic::daemon {
+
+// What libmlx5 writes: the layouts of <infiniband/mlx5dv.h>.
+const RingFormat& Mlx5Format();
+
+// What libvrnic writes: proto/abi/native_ring.h.
+const RingFormat& NativeFormat();
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,128 @@
+#include <algorithm>
+
+#include "daemon/formats/mlx5/rings.h"
+
+namespace vrnic::daemon::mlx5 {
+namespace {
+
+// A first arm writes zero to its word, so the daemon keeps there a value that no arm can write.
+constexpr uint32_t kNotArmed = 0xffff'ffff;
+
+uint8_t SyndromeOf(Status status) {
+  switch (status) {
+    case Status::kSuccess:
+      return 0;
+    case Status::kLocalLengthError:
+      return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+    case Status::kLocalQpOperationError:
+      return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+    case Status::kLocalProtectionError:
+      return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
+    case Status::kFlushed:
+      return MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+    case Status::kBindError:
+      return MLX5_CQE_SYNDROME_MW_BIND_ERR;
+    case Status::kBadResponse:
+      return MLX5_CQE_SYNDROME_BAD_RESP_ERR;
+    case Status::kLocalAccessError:
+      return MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR;
+    case Status::kRemoteInvalidRequest:
+      return MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR;
+    case Status::kRemoteAccessError:
+      return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
+    case Status::kRemoteOperationError:
+      return MLX5_CQE_SYNDROME_REMOTE_OP_ERR;
+    case Status::kRetryExceeded:
+      return MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
+    case Status::kRnrRetryExceeded:
+      return MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR;
+    case Status::kRemoteAborted:
+      return MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR;
+  }
+  return 0;
+}
+
+uint8_t KindOf(const Completion& completion) {
+  if (completion.status != Status::kSuccess) {
+    return completion.received ? MLX5_CQE_RESP_ERR : MLX5_CQE_REQ_ERR;
+  }
+  if (!completion.received) return MLX5_CQE_REQ;
+  switch (completion.opcode) {
+    case Opcode::kWriteWithImmediate:
+      return MLX5_CQE_RESP_WR_IMM;
+    case Opcode::kSendWithImmediate:
+      return MLX5_CQE_RESP_SEND_IMM;
+    case Opcode::kSendWithInvalidate:
+      return MLX5_CQE_RESP_SEND_INV;
+    default:
+      return MLX5_CQE_RESP_SEND;
+  }
+}
+
+// Bit 28 says that the buffer starts with a network header, and bits 24 and 25 say which kind.
+uint32_t HeaderFlags(NetworkHeader header) {
+  if (header == NetworkHeader::kNone) return 0;
+  const uint32_t kind = header == NetworkHeader::kGrh ? 0 : header == NetworkHeader::kIpv6 ? 1 : 2;
+  return 1U << 28 | kind << 24;
+}
+
+}  // namespace
+
+CqeRing::CqeRing(RingView entries, RecordWord consumed, RecordWord arm)
+    : entries_(std::move(entries)), consumed_(std::move(consumed)), arm_(std::move(arm)) {
+  arm_.Store(kNotArmed);
+}
+
+void CqeRing::Write(uint32_t produced, const Completion& completion) {
+  constexpr uint8_t kSolicitedBit = 1 << 1;
+  mlx5_cqe64 cqe;
+  memset(&cqe, 0, sizeof cqe);
+  uint32_t opcode = 0;
+  if (completion.received) {
+    cqe.flags_rqpn =
+        htobe32(HeaderFlags(completion.header) | static_cast<uint32_t>(completion.source_qp));
+    cqe.imm_inval_pkey = completion.opcode == Opcode::kSendWithInvalidate
+                             ? htobe32(static_cast<uint32_t>(completion.invalidated))
+                             : completion.immediate;
+  } else {
+    opcode = std::ranges::find(kOpcodes, completion.opcode, &OpcodePair::neutral)->mlx5;
+  }
+  cqe.srqn_uidx = htobe32(completion.user_index);
+  cqe.byte_cnt = htobe32(completion.length);
+  // An error CQE has its syndrome where the timestamp ends.
+  static_assert(offsetof(mlx5_err_cqe, syndrome) == offsetof(mlx5_cqe64, timestamp) + 7);
+  cqe.timestamp = htobe64(completion.status == Status::kSuccess ? completion.timestamp
+                                                                : SyndromeOf(completion.status));
+  cqe.sop_drop_qpn = htobe32(opcode << 24 | static_cast<uint32_t>(completion.qp));
+  cqe.wqe_counter = htobe16(static_cast<uint16_t>(completion.tag));
+  cqe.op_own =
+      KindOf(completion) << 4 | (completion.solicited ? kSolicitedBit : 0) | OwnerBit(produced);
+  entries_.Publish(produced, cqe);
+}
+
+uint32_t CqeRing::Unpolled(uint32_t produced) const {
+  return (produced - be32toh(consumed_.Load())) & kMask24;
+}
+
+bool CqeRing::HasArm() const { return arm_.Load() != kNotArmed; }
+
+std::optional<Arm> CqeRing::TakeArm(uint32_t produced) {
+  if (!HasArm()) return std::nullopt;
+  const uint32_t word = be32toh(arm_.Exchange(kNotArmed));
+  return Arm{.solicited_only = (word & MLX5_CQ_DB_REQ_NOT_SOL) != 0,
+             .unpolled = (produced - word) & kMask24};
+}
+
+// The provider copies what precedes the mark into the new ring, each entry one place on, and counts
+// the mark as polled. It writes that count only at its next poll, so it is written for it here.
+std::optional<uint32_t> CqeRing::MoveTo(RingView entries, uint32_t produced) {
+  mlx5_cqe64 mark;
+  memset(&mark, 0, sizeof mark);
+  mark.op_own = MLX5_CQE_RESIZE_CQ << 4 | OwnerBit(produced);
+  entries_.Publish(produced, mark);
+  entries_ = std::move(entries);
+  consumed_.Store(htobe32((be32toh(consumed_.Load()) + 1) & kMask24));
+  return produced + 1;
+}
+
+}  // namespace vrnic::daemon::mlx5

@@ -1,0 +1,25 @@
+#include "daemon/formats/descriptor_reader.h"
+#include "daemon/formats/mlx5/rings.h"
+
+namespace vrnic::daemon::mlx5 {
+
+Fault ScatterRing::Decode(uint32_t position, ReceiveRequest& request) {
+  const uint32_t index = linked_ ? head_ : position & kCounterMask;
+  if (linked_ && index >= size()) return Fault::kCorruptRing;
+  std::array<std::byte, kMaxReceiveStride> storage;
+  const std::span<std::byte> copy = std::span(storage).first(entries().stride());
+  entries().Read(index, copy);
+
+  DescriptorReader reader(copy);
+  if (linked_) head_ = be16toh(reader.Take<mlx5_wqe_srq_next_seg>().next_wqe_index);
+  request.tag = index;
+  request.sges.Clear();
+  while (reader.remaining() != 0) {
+    const Sge sge = ToSge(reader.Take<mlx5_wqe_data_seg>());
+    if (sge.key == Key{MLX5_INVALID_LKEY}) break;
+    if (!request.sges.Add(sge)) return Fault::kTooManySges;
+  }
+  return Fault::kNone;
+}
+
+}  // namespace vrnic::daemon::mlx5

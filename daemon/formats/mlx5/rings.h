@@ -1,0 +1,94 @@
+// The rings of the mlx5 format. Every field is big-endian, and work counters have 16 bits.
+#pragma once
+
+#include <endian.h>
+#include <infiniband/mlx5dv.h>
+
+#include "daemon/verbs/rings.h"
+
+namespace vrnic::daemon::mlx5 {
+
+inline constexpr uint32_t kCounterMask = 0xffff;
+// With more, a full ring's counter could not be told from an empty one's.
+inline constexpr uint32_t kMaxWorkEntries = 1 << 15;
+inline constexpr uint32_t kMaxReceiveStride = 512;
+
+struct OpcodePair {
+  uint8_t mlx5;
+  Opcode neutral;
+};
+
+inline constexpr OpcodePair kOpcodes[] = {
+    {MLX5_OPCODE_RDMA_WRITE, Opcode::kWrite},
+    {MLX5_OPCODE_SEND, Opcode::kSend},
+    {MLX5_OPCODE_RDMA_READ, Opcode::kRead},
+    {MLX5_OPCODE_RDMA_WRITE_IMM, Opcode::kWriteWithImmediate},
+    {MLX5_OPCODE_SEND_IMM, Opcode::kSendWithImmediate},
+    {MLX5_OPCODE_SEND_INVAL, Opcode::kSendWithInvalidate},
+    {MLX5_OPCODE_ATOMIC_CS, Opcode::kCompareSwap},
+    {MLX5_OPCODE_ATOMIC_FA, Opcode::kFetchAdd},
+    {MLX5_OPCODE_NOP, Opcode::kNop},
+    // One opcode does both. Its segments tell which.
+    {MLX5_OPCODE_UMR, Opcode::kBindWindow},
+    {MLX5_OPCODE_UMR, Opcode::kLocalInvalidate},
+};
+
+inline Sge ToSge(const mlx5_wqe_data_seg& segment) {
+  return {be64toh(segment.addr), be32toh(segment.byte_count), Key{be32toh(segment.lkey)}};
+}
+
+// 64-byte basic blocks. A request takes as many as its 16-byte segments need.
+class SendQueueRing final : public SendRing {
+ public:
+  SendQueueRing(RingView entries, RecordWord counter, QpType type)
+      : SendRing(std::move(entries), kCounterMask), counter_(std::move(counter)), type_(type) {}
+
+  Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const override;
+
+ private:
+  uint32_t LoadCounter() const override { return be32toh(counter_.Load()); }
+
+  RecordWord counter_;
+  QpType type_;
+};
+
+// Scatter lists. A QP's are taken in order; an SRQ's each start with the index of the next.
+class ScatterRing final : public ReceiveRing {
+ public:
+  ScatterRing(RingView entries, RecordWord counter, bool linked)
+      : ReceiveRing(std::move(entries), kCounterMask),
+        counter_(std::move(counter)),
+        linked_(linked) {}
+
+  Fault Decode(uint32_t position, ReceiveRequest& request) override;
+
+ private:
+  uint32_t LoadCounter() const override { return be32toh(counter_.Load()); }
+
+  RecordWord counter_;
+  bool linked_;
+  uint32_t head_ = 0;
+};
+
+// The 64-byte CQE ends each entry, and its owner bit flips with each lap of the ring.
+class CqeRing final : public CompletionRing {
+ public:
+  CqeRing(RingView entries, RecordWord consumed, RecordWord arm);
+
+  uint32_t size() const override { return entries_.count(); }
+  uint32_t stride() const override { return entries_.stride(); }
+  void Write(uint32_t produced, const Completion& completion) override;
+  uint32_t Unpolled(uint32_t produced) const override;
+  bool HasArm() const override;
+  std::optional<Arm> TakeArm(uint32_t produced) override;
+  std::optional<uint32_t> MoveTo(RingView entries, uint32_t produced) override;
+
+ private:
+  uint8_t OwnerBit(uint32_t produced) const { return (produced & size()) != 0 ? 1 : 0; }
+
+  RingView entries_;
+  RecordWord consumed_;
+  RecordWord arm_;
+};
+
+}  // namespace vrnic::daemon::mlx5

@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "daemon/formats/descriptor_reader.h"
+#include "daemon/formats/mlx5/rings.h"
+
+namespace vrnic::daemon::mlx5 {
+namespace {
+
+constexpr uint32_t kSegmentBytes = 16;
+
+void DecodeRemoteAddress(DescriptorReader& reader, WorkRequest& request) {
+  const auto segment = reader.Take<mlx5_wqe_raddr_seg>();
+  request.remote_address = be64toh(segment.raddr);
+  request.remote_key = Key{be32toh(segment.rkey)};
+}
+
+void DecodeAtomic(DescriptorReader& reader, WorkRequest& request) {
+  const auto segment = reader.Take<mlx5_wqe_atomic_seg>();
+  request.swap_or_add = be64toh(segment.swap_add);
+  request.compare = be64toh(segment.compare);
+}
+
+void DecodeDatagram(DescriptorReader& reader, WorkRequest& request) {
+  // Without the extended bit the address is one segment long, and has only a LID.
+  mlx5_wqe_av av{};
+  const auto base = reader.Peek<std::array<std::byte, kSegmentBytes>>();
+  memcpy(&av, base.data(), base.size());
+  const bool extended = (be32toh(av.dqp_dct) & MLX5_EXTENDED_UD_AV) != 0;
+  if (extended) {
+    av = reader.Take<mlx5_wqe_av>();
+  } else {
+    reader.Skip(kSegmentBytes);
+  }
+  const uint32_t route = be32toh(av.grh_gid_fl);
+  request.qkey = be32toh(av.key.qkey.qkey);
+  request.remote_qp = Qpn{be32toh(av.dqp_dct) & kMask24};
+  request.address = {.flow_label = route & 0xf'ffff,
+                     .lid = be16toh(av.rlid),
+                     .global = extended,
+                     .source_gid_index = static_cast<uint8_t>(route >> 20),
+                     .hop_limit = av.hop_limit,
+                     .traffic_class = av.tclass};
+  std::ranges::copy(av.rgid, request.address.destination.bytes.begin());
+}
+
+Access WindowAccess(const mlx5_wqe_mkey_context_seg& context) {
+  const auto when = [&](int bit, Access access) {
+    return (context.access_flags & bit) != 0 ? access : Access::kNone;
+  };
+  return when(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ, Access::kRemoteRead) |
+         when(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE, Access::kRemoteWrite) |
+         when(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC, Access::kRemoteAtomic);
+}
+
+// A UMR request rewrites the context of the key in its control segment.
+Fault DecodeKeyUpdate(DescriptorReader& reader, WorkRequest& request) {
+  const auto control = reader.Take<mlx5_wqe_umr_ctrl_seg>();
+  const auto context = reader.Take<mlx5_wqe_mkey_context_seg>();
+  if ((control.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE) == 0) return Fault::kUnsupportedOpcode;
+  const auto tag = static_cast<uint8_t>(be32toh(context.qpn_mkey));
+  request.binding = {.window = MakeKey(IndexOf(request.invalidate), tag)};
+  if ((context.free & MLX5_WQE_MKEY_CONTEXT_FREE) != 0) {
+    // Only a type 2 window has a QP to clear. Freeing one of type 1 is a bind of no bytes.
+    if ((be64toh(control.mkey_mask) & MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN) != 0) {
+      request.opcode = Opcode::kLocalInvalidate;
+    }
+  } else {
+    const auto target = reader.Take<mlx5_wqe_umr_klm_seg>();
+    const bool zero_based = context.start_addr != target.address;
+    if ((zero_based && context.start_addr != 0) ||
+        be64toh(context.len) != be32toh(target.byte_count)) {
+      return Fault::kUnsupportedOpcode;
+    }
+    request.binding.access = WindowAccess(context) | (zero_based ? Access::kZeroBased : Access{});
+    request.binding.range = {be64toh(target.address), be32toh(target.byte_count),
+                             Key{be32toh(target.mkey)}};
+  }
+  return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
+}
+
+// Inline segments and pointers may be mixed.
+Fault DecodeData(DescriptorReader& reader, WorkRequest& request) {
+  while (reader.remaining() != 0) {
+    const uint32_t count = be32toh(reader.Peek<mlx5_wqe_inl_data_seg>().byte_count);
+    const bool is_inline = (count & MLX5_INLINE_SEG) != 0;
+    Sge sge{reader.offset() + sizeof count, count & ~MLX5_INLINE_SEG};
+    if (is_inline) {
+      reader.Skip((sizeof count + sge.length + kSegmentBytes - 1) & ~size_t{kSegmentBytes - 1});
+    } else {
+      sge = ToSge(reader.Take<mlx5_wqe_data_seg>());
+    }
+    if (!request.sges.Add(sge, is_inline)) return Fault::kTooManySges;
+  }
+  return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
+}
+
+}  // namespace
+
+Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& request) const {
+  const std::span<std::byte> copy = request.descriptor;
+  entries().Read(position, copy.first<MLX5_SEND_WQE_BB>());
+  const auto control = DescriptorReader(copy).Peek<mlx5_wqe_ctrl_seg>();
+  const uint32_t index_and_opcode = be32toh(control.opmod_idx_opcode);
+  const uint32_t bytes = (be32toh(control.qpn_ds) & 0xff) * kSegmentBytes;
+  const uint32_t blocks = (bytes + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB;
+
+  request.tag = position & kCounterMask;
+  request.slots = 0;
+  request.opcode = Opcode::kNop;
+  if (bytes == 0 || bytes > copy.size() || blocks > posted ||
+      (index_and_opcode >> 8 & kCounterMask) != request.tag) {
+    return Fault::kMalformedDescriptor;
+  }
+  request.slots = blocks;
+  if (blocks > 1) {
+    entries().Read(position + 1, copy.subspan(MLX5_SEND_WQE_BB, (blocks - 1) * MLX5_SEND_WQE_BB));
+  }
+
+  const auto* known =
+      std::ranges::find(kOpcodes, static_cast<uint8_t>(index_and_opcode), &OpcodePair::mlx5);
+  if (known == std::end(kOpcodes)) return Fault::kUnsupportedOpcode;
+  request.opcode = known->neutral;
+  request.signalled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) == MLX5_WQE_CTRL_CQ_UPDATE;
+  request.solicited = (control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) != 0;
+  // The small fence only waits for key updates, which are over as soon as they start.
+  request.fence = control.fm_ce_se >> 5 > MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE >> 5;
+  request.immediate = control.imm;
+  request.invalidate = Key{be32toh(control.imm)};
+  request.sges.Clear();
+
+  DescriptorReader reader(copy.first(bytes));
+  reader.Skip(sizeof control);
+  switch (request.opcode) {
+    case Opcode::kNop:
+      return Fault::kNone;
+    case Opcode::kBindWindow:
+    case Opcode::kLocalInvalidate:
+      return DecodeKeyUpdate(reader, request);
+    case Opcode::kWrite:
+    case Opcode::kWriteWithImmediate:
+    case Opcode::kRead:
+      DecodeRemoteAddress(reader, request);
+      break;
+    case Opcode::kCompareSwap:
+    case Opcode::kFetchAdd:
+      DecodeRemoteAddress(reader, request);
+      DecodeAtomic(reader, request);
+      break;
+    case Opcode::kSend:
+    case Opcode::kSendWithImmediate:
+    case Opcode::kSendWithInvalidate:
+      if (type_ == QpType::kUd) DecodeDatagram(reader, request);
+      break;
+  }
+  return DecodeData(reader, request);
+}
+
+}  // namespace vrnic::daemon::mlx5

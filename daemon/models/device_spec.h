@@ -1,0 +1,27 @@
+// A device as the user asks for it: `MODEL[:key=value,...]`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "daemon/models/model.h"
+#include "daemon/verbs/address.h"
+
+namespace vrnic::daemon {
+
+inline constexpr uint32_t kMaxShards = 16;
+
+struct DeviceSpec {
+  // The error names the word at fault, and the choices.
+  static absl::StatusOr<DeviceSpec> Parse(const std::string& text);
+
+  std::string text;
+  const Model* model = nullptr;
+  Card card{};  // The model's, with any limits lowered.
+  uint32_t ports = 1;
+  std::optional<uint32_t> shard;
+  std::string fabric = "default";
+  std::optional<Gid> address;  // Of the first port.
+};
+
+}  // namespace vrnic::daemon
