@@ -1,0 +1,47 @@
+#include "daemon/fabric/local_link.h"
+
+namespace vrnic::daemon {
+
+bool LocalLink::Send(const Path& path, const Burst& burst) {
+  if (const uint64_t version = directory_.version(); version != version_) [[unlikely]] {
+    version_ = version;
+    routes_.clear();
+    all_ports_.clear();
+  }
+  if (!device_.port(path.port).active()) {
+    device_.Count(Drop::kPortDown, burst.packets);
+  } else if (path.destination.IsMulticast()) {
+    Flood(path, burst);
+  } else if (const Location* to = Route(path.destination); to != nullptr && Reaches(path, *to)) {
+    return switchboard_.Forward(*to, path, burst);
+  } else {
+    device_.Count(Drop::kNoRoute, burst.packets);
+  }
+  return true;
+}
+
+const Location* LocalLink::Route(const Gid& destination) {
+  auto found = routes_.find(destination);
+  if (found == routes_.end()) {
+    const std::optional<Location> location = directory_.Find(device_.description(), destination);
+    if (!location) return nullptr;
+    found = routes_.emplace(destination, *location).first;
+  }
+  return &found->second;
+}
+
+// As a switch that does not snoop: every port gets the datagram, and its device sorts it out.
+void LocalLink::Flood(const Path& path, const Burst& burst) {
+  if (all_ports_.empty()) all_ports_ = directory_.AllPorts(device_.description());
+  for (const Location& to : all_ports_) {
+    if (Reaches(path, to) && !switchboard_.Forward(to, path, burst)) {
+      device_.Count(Drop::kCongestion, burst.packets);
+    }
+  }
+}
+
+bool LocalLink::Reaches(const Path& path, const Location& to) const {
+  return to.namespace_id == device_.description().namespace_id || !path.source.IsLoopback();
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,44 @@
+#include "daemon/transport/dispatch.h"
+
+#include "daemon/transport/endpoint.h"
+
+namespace vrnic::daemon {
+namespace {
+
+void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
+  const bool connected = qp.type() != QpType::kUd && qp.receiving();
+  if (qp.type() != burst.service || (connected && qp.path().type != path.type)) {
+    qp.NoteDrop(Drop::kWrongService, burst.packets);
+    return;
+  }
+  static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
+}
+
+void CountArrival(Device& device, const Burst& burst) {
+  device.counters().received_packets.Add(burst.packets);
+  device.counters().received_bytes.Add(burst.bytes());
+}
+
+}  // namespace
+
+void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst) {
+  if (!device.port(port).active()) return device.Count(Drop::kPortDown, burst.packets);
+
+  if (burst.destination_qp == kMulticastQpn && path.destination.IsMulticast()) {
+    const std::span<const Use<QueuePair>> members = device.MembersOf(path.destination);
+    if (!members.empty()) CountArrival(device, burst);
+    for (const Use<QueuePair>& member : members) {
+      if (member->attributes().port == port) DeliverToQp(*member, path, burst);
+    }
+    return;
+  }
+
+  CountArrival(device, burst);
+  QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
+  if (qp == nullptr || qp->attributes().port != port || path.destination.IsMulticast()) {
+    return device.Count(Drop::kUnknownQp, burst.packets);
+  }
+  DeliverToQp(*qp, path, burst);
+}
+
+}  // namespace vrnic::daemon

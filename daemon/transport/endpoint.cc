@@ -1,0 +1,109 @@
+#include "daemon/transport/endpoint.h"
+
+#include "daemon/verbs/device.h"
+
+namespace vrnic::daemon {
+namespace {
+
+constexpr size_t kMostWaitingBursts = 1024;
+constexpr Duration kFullLinkPause = std::chrono::microseconds(20);
+
+}  // namespace
+
+Endpoint::Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link& link)
+    : QpTransport(scheduler),
+      qp_(qp),
+      copies_(copies),
+      link_(link),
+      requester_(qp, copies, *this),
+      responder_(qp, copies, *this) {}
+
+void Endpoint::Receive(const Path& path, const Burst& burst) {
+  Fifo<HeldBurst>& waiting = burst.is_response() ? waiting_responses_ : waiting_requests_;
+  if (waiting.size() >= kMostWaitingBursts) {
+    qp_.NoteDrop(Drop::kCongestion, burst.packets);
+  } else if (!waiting.empty() || Offer(path, burst) == Handled::kLater) {
+    waiting.Push(HeldBurst(path, burst, copies_.buffers()));
+  }
+  if (burst.is_response() || responder_.owes()) Wake();
+}
+
+Handled Endpoint::Offer(const Path& path, const Burst& burst) {
+  return burst.is_response() ? requester_.OnResponse(burst, now())
+                             : responder_.OnRequest(path, burst);
+}
+
+void Endpoint::OnCopyFinished() {
+  for (Fifo<HeldBurst>* waiting : {&waiting_requests_, &waiting_responses_}) {
+    while (!waiting->empty() &&
+           Offer(waiting->front().path(), waiting->front().burst()) == Handled::kYes) {
+      waiting->Pop();
+    }
+  }
+  Wake();
+}
+
+void Endpoint::Run() {
+  if (qp_.state() < QpState::kRtr) return;
+  // Each half has a share of its own, so that a peer's READs cannot starve this QP's sends.
+  Turn answering(link_, qp_.device().counters());
+  responder_.Answer(answering);
+  responder_.Conclude();
+  Turn requesting(link_, qp_.device().counters());
+  if (qp_.state() == QpState::kRts || qp_.state() == QpState::kSqd) {
+    requester_.Advance(now(), requesting);
+  }
+  FollowState();
+
+  if (answering.blocked() || requesting.blocked()) {
+    WakeBy(now() + kFullLinkPause);
+  } else if (!answering.open() || !requesting.open()) {
+    Wake();
+  }
+  WakeBy(requester_.deadline());
+}
+
+void Endpoint::FollowState() {
+  const QpState state = qp_.state();
+  if (state == QpState::kSqError || state == QpState::kError) requester_.Flush();
+  if (qp_.state() == QpState::kError) {
+    waiting_requests_.Clear();
+    waiting_responses_.Clear();
+    responder_.Flush();
+  }
+  if (qp_.draining() && requester_.idle()) qp_.NoteDrained();
+}
+
+bool Endpoint::HasNewWork() {
+  // Before RTS the records may still hold counts from before the last Reset.
+  if (qp_.state() < QpState::kRts) return false;
+  const bool sends = qp_.send_ring() != nullptr && qp_.send_ring()->Refresh();
+  const bool receives = qp_.state() == QpState::kError && qp_.receive_queue().Refresh();
+  return sends || receives;
+}
+
+void Endpoint::Settle() {
+  if (qp_.state() < QpState::kRtr) return;
+  Turn turn(link_, qp_.device().counters());
+  responder_.Answer(turn);
+}
+
+void Endpoint::OnModified(QpState previous) {
+  const QpState state = qp_.state();
+  if (state == QpState::kReset) {
+    waiting_requests_.Clear();
+    waiting_responses_.Clear();
+    requester_.Reset();
+    responder_.Reset();
+  } else if (previous == QpState::kInit && state == QpState::kRtr) {
+    responder_.Begin(qp_.attributes().receive_psn);
+  } else if (previous == QpState::kRtr && state == QpState::kRts) {
+    requester_.Begin(qp_.attributes().send_psn);
+  } else if (previous == QpState::kSqError && state == QpState::kRts) {
+    requester_.Flush();
+  }
+  FollowState();
+  if (state == QpState::kRts && (previous == QpState::kSqd || HasNewWork())) Wake();
+}
+
+}  // namespace vrnic::daemon

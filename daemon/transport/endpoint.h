@@ -1,0 +1,39 @@
+// The InfiniBand transport of one QP: a requester and a responder, and their turns.
+#pragma once
+
+#include "daemon/transport/requester.h"
+#include "daemon/transport/responder.h"
+
+namespace vrnic::daemon {
+
+class Endpoint final : public QpTransport, private CopyWaiter {
+ public:
+  Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link& link);
+
+  // Takes a burst from a link. It sends nothing; what is owed goes in the QP's next turn.
+  void Receive(const Path& path, const Burst& burst);
+
+  void Run() override;
+  bool HasNewWork() override;
+  void Settle() override;
+  void OnModified(QpState previous) override;
+  Psn next_send_psn() const override { return requester_.next_psn(); }
+  Psn next_receive_psn() const override { return responder_.expected(); }
+
+ private:
+  void OnCopyFinished() override;
+  Handled Offer(const Path& path, const Burst& burst);
+  // Does what the QP's state calls for, apart from sending.
+  void FollowState();
+
+  QueuePair& qp_;
+  CopyQueue& copies_;
+  Link& link_;
+  Requester requester_;
+  Responder responder_;
+  // Bursts behind one whose copy has yet to finish.
+  Fifo<HeldBurst> waiting_requests_;
+  Fifo<HeldBurst> waiting_responses_;
+};
+
+}  // namespace vrnic::daemon

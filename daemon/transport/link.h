@@ -1,0 +1,19 @@
+// The seam between the transport and whatever carries its packets.
+#pragma once
+
+#include "daemon/wire/burst.h"
+
+namespace vrnic::daemon {
+
+class Link {
+ public:
+  // Returns false if there is no room now; the burst is then offered again later. A link may lose a
+  // burst, cut it into parts, or deliver it before it returns. That cannot recurse, because
+  // receiving never sends.
+  virtual bool Send(const Path& path, const Burst& burst) = 0;
+
+ protected:
+  ~Link() = default;
+};
+
+}  // namespace vrnic::daemon

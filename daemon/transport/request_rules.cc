@@ -1,0 +1,80 @@
+#include "daemon/transport/request_rules.h"
+
+#include <algorithm>
+
+#include "daemon/verbs/device.h"
+
+namespace vrnic::daemon {
+namespace {
+
+// clang-format off
+constexpr OpcodeRule kOpcodeRules[] = {
+    // opcode                     operation           trailer               UC     UD
+    {Opcode::kWrite,              Operation::kWrite,  Trailer::kNone,       true,  false},
+    {Opcode::kWriteWithImmediate, Operation::kWrite,  Trailer::kImmediate,  true,  false},
+    {Opcode::kSend,               Operation::kSend,   Trailer::kNone,       true,  true},
+    {Opcode::kSendWithImmediate,  Operation::kSend,   Trailer::kImmediate,  true,  true},
+    {Opcode::kRead,               Operation::kRead,   Trailer::kNone,       false, false},
+    {Opcode::kCompareSwap,        Operation::kAtomic, Trailer::kNone,       false, false,
+     &Features::atomics},
+    {Opcode::kFetchAdd,           Operation::kAtomic, Trailer::kNone,       false, false,
+     &Features::atomics},
+    {Opcode::kLocalInvalidate,    std::nullopt,       Trailer::kNone,       true,  false,
+     &Features::memory_windows},
+    {Opcode::kBindWindow,         std::nullopt,       Trailer::kNone,       true,  false,
+     &Features::memory_windows},
+    {Opcode::kSendWithInvalidate, Operation::kSend,   Trailer::kInvalidate, false, false,
+     &Features::memory_windows},
+    {Opcode::kNop,                std::nullopt,       Trailer::kNone,       true,  true},
+};
+// clang-format on
+
+}  // namespace
+
+const OpcodeRule* FindRule(Opcode opcode) {
+  const auto* rule = std::ranges::find(kOpcodeRules, opcode, &OpcodeRule::opcode);
+  return rule == std::end(kOpcodeRules) ? nullptr : rule;
+}
+
+Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
+  const Device& device = qp.device();
+  const Limits& limits = device.limits();
+  const OpcodeRule* rule = FindRule(request.opcode);
+  if (rule == nullptr || (qp.type() == QpType::kUc && !rule->on_uc) ||
+      (qp.type() == QpType::kUd && !rule->on_ud) ||
+      (rule->feature != nullptr && !(device.features().*rule->feature))) {
+    return Fault::kUnsupportedOpcode;
+  }
+  if (!rule->operation) return Fault::kNone;
+
+  const SgeList& sges = request.sges;
+  if (rule->fetches() && sges.has_inline()) return Fault::kMalformedDescriptor;
+  if (!sges.has_inline() &&
+      sges.entries().size() > (rule->fetches() ? limits.max_sge_rd : limits.max_sge)) {
+    return Fault::kTooManySges;
+  }
+  if (rule->operation == Operation::kAtomic && sges.total() != sizeof(uint64_t)) {
+    return Fault::kAtomicLength;
+  }
+  const bool datagram = qp.type() == QpType::kUd;
+  if (sges.total() > (datagram ? qp.attributes().path_mtu : limits.max_message_bytes)) {
+    return Fault::kMessageTooLong;
+  }
+  return Fault::kNone;
+}
+
+std::optional<Duration> AckTimeout(uint32_t code, const Limits& limits) {
+  if (code == 0) return std::nullopt;
+  return std::chrono::nanoseconds(int64_t{4096} << std::max(code, limits.min_ack_timeout));
+}
+
+// 0.01 ms, then 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 and so on to 491.52 ms. Code 0 is the step
+// after.
+Duration RnrDelay(uint8_t code) {
+  const std::chrono::microseconds unit(10);
+  if (code == 1) return unit;
+  const int step = code == 0 ? 32 : code & 31;
+  return unit * ((2 + step % 2) << step / 2) / 2;
+}
+
+}  // namespace vrnic::daemon

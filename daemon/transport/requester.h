@@ -1,0 +1,105 @@
+// The sending half of a QP. requester.cc takes requests from the ring and sends them;
+// requester_responses.cc follows the peer's answers, and the lack of them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "daemon/transport/fifo.h"
+#include "daemon/transport/request_rules.h"
+#include "daemon/transport/turn.h"
+
+namespace vrnic::daemon {
+
+class Requester {
+ public:
+  Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter);
+
+  void Begin(Psn first);
+  void Reset();
+
+  // Acts on a deadline that has passed, and sends what the turn has room for.
+  void Advance(Instant now, Turn& turn);
+  Handled OnResponse(const Burst& response, Instant now);
+  // Completes all that is outstanding or posted as flushed.
+  void Flush();
+
+  bool idle() const { return flights_.empty(); }
+  Instant deadline() const { return deadline_; }
+  Psn next_psn() const { return Psn(assigned_); }
+
+ private:
+  // A request that has started. The rest of it is read from the ring again if it is needed again.
+  // Packets are numbered with 64 bits, of which the PSN is the low 24.
+  struct Flight {
+    uint64_t end() const { return first_packet + packets; }
+
+    uint64_t tag;
+    uint64_t first_packet;
+    const OpcodeRule* rule;
+    uint32_t packets;
+    uint32_t length;
+    uint32_t position;
+    uint16_t slots;
+    bool signalled;
+    Fault fault;  // Reported once every earlier request has completed.
+  };
+
+  // A decoded request, and where in the ring it came from.
+  struct Decoded {
+    std::optional<uint32_t> position;
+    WorkRequest request;
+  };
+
+  // Each of these returns false if there is nothing more to do for now.
+  bool Step(Instant now, Turn& turn);
+  bool Start();
+  bool Transmit(Flight& flight, Instant now, Turn& turn);
+
+  Fault Perform(const WorkRequest& request) const;
+  Fault Load(const Flight& flight, Decoded& decoded) const;
+  Fault Translate(const WorkRequest& request, uint64_t offset, uint64_t length, Access access,
+                  SliceList& slices) const;
+  Burst Describe(const Flight& flight, uint32_t skipped) const;
+  void Retire();
+  void Complete(const Flight& flight, Status status);
+
+  Handled Accept(const Burst& response, Instant now);
+  void OnAcknowledge(const Burst& response, uint64_t packet, Instant now);
+  Handled Store(const Burst& response, Instant now);
+  // Everything before `packet` has arrived. Returns false if a response before it is missing.
+  bool Acknowledge(uint64_t packet, Instant now);
+  void OnProgress(uint64_t packet, Instant now);
+  void OnDeadline();
+  void Retry();
+  void Seek(uint64_t packet);
+  void FailOldest(Fault fault);
+  void StartAckTimer(Instant now);
+
+  QueuePair& qp_;
+  DeviceCounters& counters_;
+  Dma source_;
+  Dma sink_;
+
+  uint32_t position_ = 0;  // In the ring, of the first request that has not started.
+  bool ring_broken_ = false;
+  Fifo<Flight> flights_;
+  uint64_t cursor_ = 0;  // The flight that is being sent.
+  uint32_t fetching_ = 0;
+
+  uint64_t unacknowledged_ = 0;  // The oldest packet that is not known to have arrived.
+  uint64_t next_ = 0;            // To be sent; it goes back for a retry.
+  uint64_t sent_ = 0;            // The furthest that `next_` has been.
+  uint64_t assigned_ = 0;        // The end of the latest flight.
+
+  Instant deadline_ = kNever;
+  bool waiting_for_receiver_ = false;
+  bool retrying_ = false;  // Answers to the earlier attempt must not start yet another.
+  uint32_t retries_ = 0;
+  uint32_t rnr_retries_ = 0;
+
+  Decoded sending_;
+  std::unique_ptr<Decoded> answered_;  // For a response to an earlier request than `sending_`.
+};
+
+}  // namespace vrnic::daemon

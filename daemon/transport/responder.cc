@@ -1,0 +1,329 @@
+#include "daemon/transport/responder.h"
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/memory_window.h"
+#include "daemon/wire/network_header.h"
+
+namespace vrnic::daemon {
+namespace {
+
+constexpr uint32_t kLargestMtu = 4096;
+
+Opcode OpcodeOf(const Burst& request) {
+  if (request.operation == Operation::kWrite) return Opcode::kWriteWithImmediate;
+  if (request.trailer == Trailer::kImmediate) return Opcode::kSendWithImmediate;
+  return request.trailer == Trailer::kInvalidate ? Opcode::kSendWithInvalidate : Opcode::kSend;
+}
+
+// The receive is at fault, and not the request, so even an unreliable QP reports it.
+bool IsReceivers(Fault fault) {
+  return fault == Fault::kReceiveTooShort || RuleFor(fault).nak == Syndrome::kOperationError;
+}
+
+}  // namespace
+
+Responder::Verdict::Verdict(Dma::Outcome outcome, Fault if_failed)
+    : Verdict(outcome == Dma::Outcome::kFailed ? if_failed : Fault::kNone) {
+  if (outcome == Dma::Outcome::kPending) kind = kPending;
+}
+
+Responder::Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
+    : qp_(qp),
+      counters_(qp.device().counters()),
+      sink_(copies, waiter, counters_),
+      source_(copies, waiter, counters_) {}
+
+void Responder::Reset() {
+  sink_.Cancel();
+  source_.Cancel();
+  expected_ = Psn();
+  message_count_ = stored_ = 0;
+  established_ = nak_sent_ = last_wqe_raised_ = holding_receive_ = false;
+  failure_ = Fault::kNone;
+  in_progress_.reset();
+  owed_.reset();
+  responses_.Clear();
+  recent_atomics_.Clear();
+}
+
+Handled Responder::OnRequest(const Path& path, const Burst& request) {
+  if (!qp_.receiving() || failure_ != Fault::kNone) {
+    qp_.NoteDrop(Drop::kQpNotReady, request.packets);
+  } else {
+    qp_.context().requests_in_a_row() = 0;
+    const Verdict verdict = qp_.type() == QpType::kRc   ? OnReliable(request)
+                            : qp_.type() == QpType::kUc ? OnUnreliable(request)
+                                                        : OnDatagram(path, request);
+    if (verdict.kind == Verdict::kPending) return Handled::kLater;
+  }
+  sink_.Cancel();
+  return Handled::kYes;
+}
+
+Responder::Verdict Responder::OnReliable(const Burst& request) {
+  const int32_t distance = request.psn.DistanceFrom(expected_);
+  if (distance > 0) {
+    if (std::exchange(nak_sent_, true)) {
+      qp_.device().Count(Drop::kOutOfSequence, request.packets);
+    } else {
+      qp_.NoteDrop(Drop::kOutOfSequence, request.packets);
+      owed_ = {Syndrome::kSequenceError, expected_};
+    }
+    return Verdict::kAccepted;
+  }
+  if (distance < 0) {
+    // A retry may cut its bursts elsewhere, so that one is old at its start and new at its end.
+    const auto seen = static_cast<uint32_t>(-distance);
+    if (seen < request.packets) return OnReliable(request.Part(seen, request.packets - seen));
+    OnDuplicate(request);
+    return Verdict::kAccepted;
+  }
+
+  const Verdict verdict = Execute(request);
+  if (verdict.kind == Verdict::kAccepted) {
+    nak_sent_ = false;
+    owed_ = {Syndrome::kAck, expected_ - 1};
+    // A response acknowledges all before it.
+    if (request.operation == Operation::kRead || request.operation == Operation::kAtomic) {
+      owed_.reset();
+    }
+  } else if (verdict.kind == Verdict::kNoReceive) {
+    nak_sent_ = true;
+    owed_ = {Syndrome::kReceiverNotReady, expected_};
+    counters_.rnr_naks_sent.Add();
+  } else if (verdict.kind == Verdict::kRefused) {
+    Refuse(verdict.fault, expected_);
+  }
+  return verdict;
+}
+
+void Responder::OnDuplicate(const Burst& request) {
+  Response response{.psn = request.psn};
+  if (request.operation == Operation::kRead) {
+    const uint32_t packets = PacketsFor(request.remote_length, qp_.attributes().path_mtu);
+    if (int64_t{packets} > -int64_t{request.psn.DistanceFrom(expected_)}) return;
+    response.range = {request.remote_address, request.remote_length, request.remote_key};
+  } else if (request.operation == Operation::kAtomic) {
+    uint64_t index = recent_atomics_.begin_index();
+    while (index != recent_atomics_.end_index() && recent_atomics_[index].psn != request.psn) {
+      ++index;
+    }
+    if (index == recent_atomics_.end_index()) return;
+    response = recent_atomics_[index];
+  } else {
+    if (!owed_) owed_ = {Syndrome::kAck, expected_ - 1};
+    return;
+  }
+  // The requester has gone back, and will ask again for all that follows.
+  while (!responses_.empty() && responses_.back().psn.DistanceFrom(request.psn) >= 0) {
+    responses_.PopBack();
+  }
+  if (responses_.empty()) source_.Cancel();
+  if (responses_.size() < qp_.attributes().responder_resources) responses_.Push(response);
+}
+
+// UC takes any first packet, and drops the rest of a message that has lost one.
+Responder::Verdict Responder::OnUnreliable(const Burst& request) {
+  if (request.first) {
+    in_progress_.reset();
+    expected_ = request.psn;
+  } else if (!in_progress_ || request.psn != expected_) {
+    in_progress_.reset();
+    qp_.device().Count(Drop::kOutOfSequence, request.packets);
+    return Verdict::kAccepted;
+  }
+  const Verdict verdict = Execute(request);
+  if (verdict.kind == Verdict::kNoReceive) {
+    qp_.NoteDrop(Drop::kNoReceive, request.packets);
+  } else if (verdict.kind == Verdict::kRefused && IsReceivers(verdict.fault)) {
+    failure_ = verdict.fault;
+    Conclude();
+  } else if (verdict.kind == Verdict::kRefused) {
+    qp_.NoteRefusal(verdict.fault, request.packets);
+  }
+  return verdict;
+}
+
+Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram) {
+  if (datagram.qkey != qp_.attributes().qkey) {
+    qp_.device().port(qp_.attributes().port).CountQkeyViolation();
+    qp_.NoteDrop(Drop::kWrongQkey, 1);
+    return Verdict::kAccepted;
+  }
+  if (datagram.operation != Operation::kSend || datagram.bytes() > kLargestMtu) {
+    qp_.NoteRefusal(Fault::kPacketLength, 1);
+    return Verdict::kAccepted;
+  }
+  Verdict verdict = HoldReceive();
+  if (verdict.kind == Verdict::kNoReceive) qp_.NoteDrop(Drop::kNoReceive, 1);
+  if (verdict.kind == Verdict::kAccepted) {
+    std::array<std::byte, kGrhBytes + kLargestMtu> joined;
+    const NetworkHeader header =
+        WriteNetworkHeader(path, datagram, std::span(joined).first<kGrhBytes>());
+    std::ranges::copy(datagram.payload.bytes, &joined[kGrhBytes]);
+    stored_ = 0;
+    verdict = Scatter({std::span(joined).first(kGrhBytes + datagram.bytes())});
+    if (verdict.kind == Verdict::kAccepted) {
+      counters_.received_messages.Add();
+      CompleteReceive(datagram, header);
+    }
+  }
+  if (verdict.kind == Verdict::kRefused) {
+    failure_ = verdict.fault;
+    Conclude();
+  }
+  return verdict;
+}
+
+// Changes nothing until the request is accepted, since a pending one is offered again.
+Responder::Verdict Responder::Execute(const Burst& request) {
+  if (!std::exchange(established_, true) && qp_.state() == QpState::kRtr) {
+    qp_.Raise(EventType::kCommunicationEstablished);
+  }
+  if (request.first ? in_progress_.has_value() : in_progress_ != request.operation) {
+    return Fault::kOpcodeSequence;
+  }
+  const uint32_t mtu = qp_.attributes().path_mtu;
+  if (request.last ? request.packets != PacketsFor(request.bytes(), mtu)
+                   : request.bytes() != uint64_t{request.packets} * mtu) {
+    return Fault::kPacketLength;
+  }
+  if (request.first) stored_ = 0;
+
+  const Verdict verdict = request.operation == Operation::kSend    ? ExecuteSend(request)
+                          : request.operation == Operation::kWrite ? ExecuteWrite(request)
+                                                                   : ExecuteFetch(request);
+  if (verdict.kind != Verdict::kAccepted) return verdict;
+  expected_ =
+      expected_ + (request.operation == Operation::kRead ? PacketsFor(request.remote_length, mtu)
+                                                         : request.packets);
+  in_progress_ = request.operation;
+  if (request.last) {
+    in_progress_.reset();
+    ++message_count_;
+    counters_.received_messages.Add();
+  }
+  return verdict;
+}
+
+Responder::Verdict Responder::ExecuteSend(const Burst& request) {
+  Verdict verdict = HoldReceive();
+  if (verdict.kind != Verdict::kAccepted) return verdict;
+  const bool invalidates = request.last && request.trailer == Trailer::kInvalidate;
+  if (invalidates && !MemoryWindow::CanInvalidate(qp_, request.invalidate)) {
+    return Fault::kRemoteInvalidate;
+  }
+  verdict = Scatter(request.payload);
+  if (verdict.kind != Verdict::kAccepted) return verdict;
+  if (invalidates) MemoryWindow::Invalidate(qp_, request.invalidate);
+  if (request.last) CompleteReceive(request);
+  return verdict;
+}
+
+Responder::Verdict Responder::ExecuteWrite(const Burst& request) {
+  if (!Includes(qp_.attributes().access, Access::kRemoteWrite)) return Fault::kOperationDisabled;
+  const bool notifies = request.last && request.trailer == Trailer::kImmediate;
+  if (notifies) {
+    if (const Verdict held = HoldReceive(); held.kind != Verdict::kAccepted) return held;
+  }
+  if (request.first) target_ = {request.remote_address, request.remote_length, request.remote_key};
+  const uint32_t remaining = target_.length - stored_;
+  if (request.last ? request.bytes() != remaining : request.bytes() >= remaining) {
+    return Fault::kPacketLength;
+  }
+  // A WRITE of no bytes needs no valid key.
+  if (remaining != 0) {
+    // All that remains is checked, so that a WRITE which ends out of bounds changes nothing.
+    Slice slice;
+    const Fault fault =
+        Translate({target_.address + stored_, remaining, target_.key}, Access::kRemoteWrite, slice);
+    if (fault != Fault::kNone) return fault;
+    slice.length = request.bytes();
+    const Verdict verdict(sink_.Write({&slice, 1}, request.payload, /*tail_last=*/request.last),
+                          Fault::kRemoteMemoryGone);
+    if (verdict.kind != Verdict::kAccepted) return verdict;
+    stored_ += request.bytes();
+  }
+  if (notifies) CompleteReceive(request);
+  return Verdict::kAccepted;
+}
+
+Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
+  const QpAttributes& attributes = qp_.attributes();
+  const bool is_atomic = request.operation == Operation::kAtomic;
+  const Access access = is_atomic ? Access::kRemoteAtomic : Access::kRemoteRead;
+  if (qp_.type() != QpType::kRc || !Includes(attributes.access, access) ||
+      attributes.responder_resources == 0 || (is_atomic && !qp_.device().features().atomics)) {
+    return Fault::kOperationDisabled;
+  }
+  if (responses_.size() >= attributes.responder_resources) return Fault::kTooManyReads;
+  if (request.remote_length > qp_.device().limits().max_message_bytes) return Fault::kPacketLength;
+  if (is_atomic && request.remote_address % sizeof(uint64_t) != 0) return Fault::kMisalignedAtomic;
+
+  Response response{.psn = request.psn, .is_atomic = is_atomic};
+  response.range = {request.remote_address, is_atomic ? 8 : request.remote_length,
+                    request.remote_key};
+  Slice slice{};
+  if (response.range.length != 0) {
+    if (const Fault fault = Translate(response.range, access, slice); fault != Fault::kNone) {
+      return fault;
+    }
+  }
+  if (is_atomic) {
+    // A zero-based key can put an aligned address on a misaligned word.
+    if (static_cast<uint64_t>(slice.region->start() + slice.offset) % sizeof(uint64_t) != 0) {
+      return Fault::kMisalignedAtomic;
+    }
+    const Verdict verdict(sink_.Update(slice, request.atomic, response.original),
+                          Fault::kRemoteMemoryGone);
+    if (verdict.kind != Verdict::kAccepted) return verdict;
+    if (recent_atomics_.size() >= qp_.device().limits().max_qp_rd_atom) recent_atomics_.Pop();
+    recent_atomics_.Push(response);
+  }
+  responses_.Push(response);
+  return Verdict::kAccepted;
+}
+
+Responder::Verdict Responder::HoldReceive() {
+  if (holding_receive_) return Verdict::kAccepted;
+  const std::optional<Fault> taken = qp_.TakeReceive(receive_);
+  if (!taken) return Verdict::kNoReceive;
+  holding_receive_ = taken != Fault::kCorruptRing;
+  return *taken;
+}
+
+Responder::Verdict Responder::Scatter(const Payload& payload) {
+  const uint64_t end = stored_ + payload.bytes.size();
+  if (end > receive_.sges.total() || end > qp_.device().limits().max_message_bytes) {
+    return Fault::kReceiveTooShort;
+  }
+  SliceList slices;
+  const Fault fault =
+      qp_.device().keys().TranslateLocal(receive_.sges, nullptr, stored_, payload.bytes.size(),
+                                         Access::kLocalWrite, qp_.receive_domain(), slices);
+  if (fault != Fault::kNone) return fault;
+  const Verdict verdict(sink_.Write(slices, payload, /*tail_last=*/false), Fault::kLocalMemoryGone);
+  if (verdict.kind == Verdict::kAccepted) stored_ = static_cast<uint32_t>(end);
+  return verdict;
+}
+
+void Responder::CompleteReceive(const Burst& request, NetworkHeader header) {
+  holding_receive_ = false;
+  qp_.Complete({.tag = receive_.tag,
+                .received = true,
+                .opcode = OpcodeOf(request),
+                .solicited = request.solicited,
+                .header = header,
+                .length = stored_,
+                .immediate = request.trailer == Trailer::kImmediate ? request.immediate : 0,
+                .invalidated = request.invalidate,
+                .source_qp = qp_.type() == QpType::kUd ? request.source_qp
+                                                       : qp_.attributes().destination_qp});
+}
+
+Fault Responder::Translate(const Sge& range, Access access, Slice& slice) const {
+  return qp_.device().keys().TranslateRemote(range, access, qp_.domain(), qp_.number(), slice);
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,102 @@
+// The receiving half of a QP. responder.cc checks and carries out requests, and only notes what
+// the peer is owed; responder_answers.cc sends that when the QP has its turn.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "daemon/transport/fifo.h"
+#include "daemon/transport/turn.h"
+#include "daemon/verbs/queue_pair.h"
+
+namespace vrnic::daemon {
+
+class Responder {
+ public:
+  Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter);
+
+  void Begin(Psn first) { expected_ = first; }
+  void Reset();
+
+  Handled OnRequest(const Path& path, const Burst& request);
+  // Sends responses, and then the acknowledgement or NAK that follows them.
+  void Answer(Turn& turn);
+  // Fails the QP, if a request has faulted and the peer has been told.
+  void Conclude();
+  // Completes the QP's receives as flushed.
+  void Flush();
+
+  bool owes() const { return owed_ || !responses_.empty(); }
+  Psn expected() const { return expected_; }
+
+ private:
+  struct Verdict {
+    enum Kind : uint8_t { kAccepted, kPending, kNoReceive, kRefused };
+
+    Verdict(Kind outcome) : kind(outcome) {}  // NOLINT(google-explicit-constructor)
+    Verdict(Fault cause)                      // NOLINT(google-explicit-constructor)
+        : kind(cause == Fault::kNone ? kAccepted : kRefused), fault(cause) {}
+    Verdict(Dma::Outcome outcome, Fault if_failed);
+
+    Kind kind;
+    Fault fault = Fault::kNone;
+  };
+
+  // What is left to send of the response to a READ or an atomic.
+  struct Response {
+    Psn psn;
+    bool is_atomic;
+    bool started;
+    Sge range;
+    uint64_t original;
+  };
+
+  struct Acknowledgement {
+    Syndrome syndrome;
+    Psn psn;
+  };
+
+  Verdict OnReliable(const Burst& request);
+  Verdict OnUnreliable(const Burst& request);
+  Verdict OnDatagram(const Path& path, const Burst& datagram);
+  void OnDuplicate(const Burst& request);
+
+  Verdict Execute(const Burst& request);
+  Verdict ExecuteSend(const Burst& request);
+  Verdict ExecuteWrite(const Burst& request);
+  Verdict ExecuteFetch(const Burst& request);
+
+  Verdict HoldReceive();
+  Verdict Scatter(const Payload& payload);
+  void CompleteReceive(const Burst& request, NetworkHeader header = NetworkHeader::kNone);
+  void FailReceive(Status status);
+  Fault Translate(const Sge& range, Access access, Slice& slice) const;
+  void Refuse(Fault fault, Psn psn);
+
+  bool SendResponse(Response& response, Turn& turn);
+  Burst Reply(Operation operation, Psn psn) const;
+
+  QueuePair& qp_;
+  DeviceCounters& counters_;
+  Dma sink_;
+  Dma source_;
+
+  Psn expected_;
+  uint32_t message_count_ = 0;
+  bool established_ = false;
+  bool nak_sent_ = false;  // One NAK speaks for all that follows, until `expected_` comes.
+  bool last_wqe_raised_ = false;
+  Fault failure_ = Fault::kNone;
+
+  std::optional<Operation> in_progress_;
+  uint32_t stored_ = 0;  // Bytes of the message in progress.
+  Sge target_{};         // Of the WRITE in progress.
+  bool holding_receive_ = false;
+  ReceiveRequest receive_;
+
+  std::optional<Acknowledgement> owed_;
+  Fifo<Response> responses_;
+  Fifo<Response> recent_atomics_;  // A duplicate gets the first answer again.
+};
+
+}  // namespace vrnic::daemon

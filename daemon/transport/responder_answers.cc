@@ -1,0 +1,99 @@
+#include "daemon/transport/responder.h"
+#include "daemon/verbs/device.h"
+
+namespace vrnic::daemon {
+
+void Responder::Answer(Turn& turn) {
+  while (!responses_.empty() && qp_.state() != QpState::kError) {
+    if (!turn.open() || !SendResponse(responses_.front(), turn)) return;
+  }
+  if (!owed_) return;
+  Burst acknowledgement = Reply(Operation::kAcknowledge, owed_->psn);
+  acknowledgement.syndrome = owed_->syndrome;
+  acknowledgement.rnr_timer = static_cast<uint8_t>(qp_.attributes().min_rnr_timer);
+  if (turn.Send(qp_.path(), acknowledgement)) owed_.reset();
+}
+
+// Returns false if it has to wait.
+bool Responder::SendResponse(Response& response, Turn& turn) {
+  Burst burst = Reply(response.is_atomic ? Operation::kAtomicResponse : Operation::kReadResponse,
+                      response.psn);
+  burst.original = response.original;
+  Sge& range = response.range;
+  if (!response.is_atomic && range.length != 0) {
+    // The key is checked again for each burst, since the region may have gone meanwhile.
+    Slice slice;
+    Verdict verdict = Translate({range.address, std::min(range.length, kMaxBurstBytes), range.key},
+                                Access::kRemoteRead, slice);
+    if (verdict.kind == Verdict::kAccepted) {
+      verdict = {source_.Read({&slice, 1}, burst.mtu, burst.payload), Fault::kRemoteMemoryGone};
+    }
+    if (verdict.kind == Verdict::kPending) return false;
+    if (verdict.kind == Verdict::kRefused) {
+      Refuse(verdict.fault, response.psn);
+      source_.Cancel();
+      responses_.Clear();
+      return true;
+    }
+    burst.packets = PacketsFor(burst.bytes(), burst.mtu);
+    burst.first = !response.started;
+    burst.last = burst.bytes() == range.length;
+  }
+  const bool sent = turn.Send(qp_.path(), burst);
+  source_.Release();
+  if (!sent) return false;
+  response.started = true;
+  response.psn = response.psn + burst.packets;
+  range.address += burst.bytes();
+  range.length -= burst.bytes();
+  if (burst.last) responses_.Pop();
+  return true;
+}
+
+Burst Responder::Reply(Operation operation, Psn psn) const {
+  return {.service = QpType::kRc,
+          .operation = operation,
+          .destination_qp = qp_.attributes().destination_qp,
+          .psn = psn,
+          .mtu = qp_.attributes().path_mtu,
+          .message_count = message_count_ & kMask24};
+}
+
+// The QP fails only once the requests before this one have been answered.
+void Responder::Refuse(Fault fault, Psn psn) {
+  failure_ = fault;
+  owed_ = {RuleFor(fault).nak, psn};
+}
+
+void Responder::Conclude() {
+  if (failure_ == Fault::kNone || owes() || qp_.state() == QpState::kError) return;
+  if (holding_receive_) {
+    qp_.FailReceiveQueue(failure_);
+    FailReceive(RuleFor(failure_).status);
+  } else {
+    qp_.Abort(failure_);
+  }
+}
+
+void Responder::Flush() {
+  sink_.Cancel();
+  source_.Cancel();
+  responses_.Clear();
+  if (holding_receive_) FailReceive(Status::kFlushed);
+  if (qp_.has_srq()) {
+    if (!std::exchange(last_wqe_raised_, true)) qp_.Raise(EventType::kLastWqeReached);
+    return;
+  }
+  ReceiveQueue& queue = qp_.receive_queue();
+  for (uint32_t left = queue.Depth(); left != 0; --left) {
+    if (queue.Take(receive_).value_or(Fault::kCorruptRing) == Fault::kCorruptRing) return;
+    FailReceive(Status::kFlushed);
+  }
+}
+
+void Responder::FailReceive(Status status) {
+  holding_receive_ = false;
+  qp_.Complete({.tag = receive_.tag, .received = true, .opcode = Opcode::kSend, .status = status});
+}
+
+}  // namespace vrnic::daemon

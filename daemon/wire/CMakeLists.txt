@@ -1,0 +1,2 @@
+add_library(vrnicd_wire STATIC network_header.cc)
+target_link_libraries(vrnicd_wire PUBLIC vrnicd_verbs)
