@@ -1,0 +1,158 @@
+#include "daemon/control/attach_server.h"
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <bit>
+
+#include "absl/strings/ascii.h"
+#include "proto/abi/attach.h"
+#include "proto/ipc/unix_socket.h"
+
+namespace vrnic::daemon {
+namespace {
+
+constexpr size_t kMostConnections = 4096;
+constexpr int kHelloPatienceMs = 10'000;
+
+using PassedFds = std::array<ipc::UniqueFd, ipc::kMaxPassedFds>;
+
+// The name ends up in logs, tables and protobuf strings.
+std::string PrintableName(const abi::AttachRequest& hello) {
+  std::string name(hello.name, strnlen(hello.name, sizeof hello.name));
+  std::ranges::replace_if(name, std::not_fn(absl::ascii_isprint), '?');
+  return name;
+}
+
+class AttachConnection {
+ public:
+  AttachConnection(ipc::UniqueFd socket, Inventory& inventory, ClientRegistry& clients)
+      : socket_(std::move(socket)), inventory_(inventory), clients_(clients) {}
+
+  void Serve(int stop) {
+    while (AwaitRequest(stop) && Answer()) {
+    }
+    if (entry_.client == nullptr) return;
+    spdlog::debug("client {} has gone", entry_.client->identity().id);
+    clients_.Remove(entry_);
+  }
+
+ private:
+  // A forked child can keep the socket open, so the process's own end is watched too.
+  bool AwaitRequest(int stop) const {
+    pollfd watched[] = {{socket_.get(), POLLIN}, {process_.get(), POLLIN}, {stop, POLLIN}};
+    const int patience = entry_.client == nullptr ? kHelloPatienceMs : -1;
+    return TEMP_FAILURE_RETRY(poll(watched, std::size(watched), patience)) > 0 &&
+           watched[1].revents == 0 && watched[2].revents == 0;
+  }
+
+  bool Answer() {
+    abi::AttachRequest request;
+    PassedFds passed;
+    const ssize_t length = ipc::ReceiveMessage(socket_.get(), &request, sizeof request, passed);
+    if (length <= 0) return false;
+    abi::AttachReply reply;
+    ipc::UniqueFd claimed;
+    const absl::Status status =
+        length != sizeof request || request.version != abi::kAttachVersion
+            ? Error(EPROTO, "vrnicd speaks version %d of the attach protocol, in %d-byte messages",
+                    abi::kAttachVersion, sizeof request)
+            : Handle(request, passed, reply, claimed);
+    reply.error = ErrnoOf(status);
+    status.message().copy(reply.message, sizeof reply.message - 1);
+    const int fd = claimed.get();
+    return ipc::SendMessage(socket_.get(), &reply, sizeof reply, {&fd, claimed.valid() ? 1U : 0U});
+  }
+
+  absl::Status Handle(const abi::AttachRequest& request, PassedFds& passed, abi::AttachReply& reply,
+                      ipc::UniqueFd& claimed) {
+    if ((request.verb == abi::AttachVerb::kHello) != (entry_.client == nullptr)) {
+      return Error(EPROTO, "a connection says hello first, and only once");
+    }
+    switch (request.verb) {
+      case abi::AttachVerb::kHello:
+        return Welcome(request, passed, reply);
+      case abi::AttachVerb::kShareSegment: {
+        VRNIC_ASSIGN_OR_RETURN(reply.result, entry_.client->memory()->AddSegment(passed[0].get()));
+        return absl::OkStatus();
+      }
+      case abi::AttachVerb::kClaim: {
+        VRNIC_ASSIGN_OR_RETURN(claimed, entry_.client->Claim(request.argument));
+        return absl::OkStatus();
+      }
+    }
+    return Error(EPROTO, "unknown attach request %d", static_cast<uint32_t>(request.verb));
+  }
+
+  absl::Status Welcome(const abi::AttachRequest& hello, PassedFds& passed,
+                       abi::AttachReply& reply) {
+    if (std::ranges::count(passed, true, &ipc::UniqueFd::valid) != std::popcount(hello.argument)) {
+      return Error(EPROTO, "the hello names %d descriptors, but another number reached vrnicd",
+                   std::popcount(hello.argument));
+    }
+    const auto take = [&](abi::HelloDescriptor role) {
+      if ((hello.argument & role) == 0) return ipc::UniqueFd();
+      return std::move(passed[std::popcount(hello.argument & (role - 1))]);
+    };
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    ClientIdentity identity{.name = PrintableName(hello), .pid = hello.pid, .uid = peer.uid};
+    VRNIC_ASSIGN_OR_RETURN(auto memory, ClientMemory::Create(take(abi::kHelloMemory)));
+    VRNIC_ASSIGN_OR_RETURN(identity.namespace_id,
+                           inventory_.Join(take(abi::kHelloNamespace), take(abi::kHelloRoutes)));
+    process_ = take(abi::kHelloProcess);
+    entry_ = clients_.Add(identity, std::move(memory));
+    reply.result = entry_.client->identity().id;
+    reply.namespace_id = identity.namespace_id;
+    entry_.token.copy(reply.token, sizeof reply.token - 1);
+    spdlog::debug("client {} is {} (pid {})", reply.result, identity.name, identity.pid);
+    return absl::OkStatus();
+  }
+
+  ipc::UniqueFd socket_;
+  ipc::UniqueFd process_;
+  Inventory& inventory_;
+  ClientRegistry& clients_;
+  ClientRegistry::Entry entry_;
+};
+
+}  // namespace
+
+AttachServer::AttachServer(ipc::UniqueFd listener, Inventory& inventory, ClientRegistry& clients)
+    : listener_(std::move(listener)),
+      stop_(eventfd(0, EFD_CLOEXEC)),
+      inventory_(inventory),
+      clients_(clients),
+      acceptor_(&AttachServer::Accept, this) {}
+
+bool AttachServer::Stop() {
+  eventfd_write(stop_.get(), 1);
+  if (acceptor_.joinable()) acceptor_.join();
+  listener_.Reset();
+  return connections_.Await(std::chrono::seconds(5));
+}
+
+void AttachServer::Accept() {
+  pollfd watched[] = {{listener_.get(), POLLIN}, {stop_.get(), POLLIN}};
+  while (TEMP_FAILURE_RETRY(poll(watched, std::size(watched), -1)) > 0 && watched[1].revents == 0) {
+    ipc::UniqueFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket.valid()) {
+      spdlog::error("{}", std::string(SystemError("cannot accept a client").message()));
+      poll(&watched[1], 1, 200);
+      continue;
+    }
+    // A client that never reads its replies is dropped.
+    const timeval patience{.tv_sec = 2};
+    setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    auto serve = [connection = AttachConnection(std::move(socket), inventory_, clients_),
+                  stop = stop_.get()]() mutable { connection.Serve(stop); };
+    if (connections_.size() >= kMostConnections || !connections_.Start(std::move(serve))) {
+      spdlog::error("turned a client away: {} are connected", connections_.size());
+    }
+  }
+}
+
+}  // namespace vrnic::daemon

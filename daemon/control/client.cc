@@ -1,0 +1,69 @@
+#include "daemon/control/client.h"
+
+namespace vrnic::daemon {
+namespace {
+
+// Both hold descriptors of the daemon's, which all clients share.
+constexpr size_t kMostUnclaimed = 256;
+constexpr size_t kMostContexts = 512;
+
+absl::Status NoSuchContext(uint32_t id) {
+  return Error(EBADF, "this client has no open context %d", id);
+}
+
+}  // namespace
+
+uint32_t Client::Offer(ipc::UniqueFd descriptor) {
+  const std::lock_guard lock(offers_mutex_);
+  if (offers_.size() == kMostUnclaimed) offers_.erase(offers_.begin());
+  offers_[++tickets_issued_] = std::move(descriptor);
+  return tickets_issued_;
+}
+
+absl::StatusOr<ipc::UniqueFd> Client::Claim(uint32_t ticket) {
+  const std::lock_guard lock(offers_mutex_);
+  auto offer = offers_.extract(ticket);
+  if (!offer) return Error(ENOENT, "no descriptor waits under ticket %d", ticket);
+  return std::move(offer.mapped());
+}
+
+void Client::End() {
+  const std::lock_guard lock(call_mutex_);
+  ended_ = true;
+  contexts_.clear();
+  context_count_ = 0;
+  inventory_.Leave(identity_.namespace_id);
+}
+
+std::optional<std::unique_lock<std::mutex>> Client::BeginCall() {
+  std::unique_lock lock(call_mutex_);
+  if (ended_) return std::nullopt;
+  return lock;
+}
+
+absl::StatusOr<uint32_t> Client::OpenContext(std::shared_ptr<HostedDevice> device,
+                                             const RingFormat& format,
+                                             HostedContext::Descriptors& descriptors) {
+  if (contexts_.size() == kMostContexts) {
+    return Error(ENOMEM, "a client may have %d contexts open at most", kMostContexts);
+  }
+  VRNIC_ASSIGN_OR_RETURN(auto context,
+                         HostedContext::Open(std::move(device), identity_.id, format, descriptors));
+  contexts_[++contexts_opened_] = std::move(context);
+  ++context_count_;
+  return contexts_opened_;
+}
+
+absl::Status Client::CloseContext(uint32_t id) {
+  if (contexts_.erase(id) == 0) return NoSuchContext(id);
+  --context_count_;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<HeldContext> Client::Hold(uint32_t context_id) {
+  const auto found = contexts_.find(context_id);
+  if (found == contexts_.end()) return NoSuchContext(context_id);
+  return HeldContext{Shard::Hold(found->second->device().shard()), found->second->context()};
+}
+
+}  // namespace vrnic::daemon

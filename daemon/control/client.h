@@ -1,0 +1,84 @@
+// An attached process, and all that it owns.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "daemon/control/inventory.h"
+#include "daemon/engine/hosted_context.h"
+
+namespace vrnic::daemon {
+
+struct ClientIdentity {
+  uint32_t id = 0;
+  std::string name;
+  uint32_t pid = 0;
+  uint32_t uid = 0;
+  uint64_t namespace_id = 0;
+};
+
+// A context whose shard is held for as long as this exists.
+struct HeldContext {
+  Context* operator->() const { return &context; }
+
+  Shard::Hold hold;
+  Context& context;
+};
+
+// The answer to a numbered call, kept so that a repeat of it has no second effect.
+struct RememberedCall {
+  std::string number;
+  std::string method;
+  absl::Status status;
+  std::string response;
+};
+
+class Client {
+ public:
+  Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, Inventory& inventory)
+      : identity_(std::move(identity)), memory_(std::move(memory)), inventory_(inventory) {}
+
+  const ClientIdentity& identity() const { return identity_; }
+  const std::shared_ptr<ClientMemory>& memory() const { return memory_; }
+  Devices devices() const { return inventory_.DevicesOf(identity_.namespace_id); }
+  uint32_t context_count() const { return context_count_; }
+
+  // Keeps a descriptor until the client claims it on the attach socket, and returns its ticket.
+  uint32_t Offer(ipc::UniqueFd descriptor);
+  absl::StatusOr<ipc::UniqueFd> Claim(uint32_t ticket);
+
+  // Frees everything, after any call that is under way.
+  void End();
+
+  // A client's calls run one at a time. Nothing if it has ended. The rest needs this lock.
+  std::optional<std::unique_lock<std::mutex>> BeginCall();
+
+  absl::StatusOr<uint32_t> OpenContext(std::shared_ptr<HostedDevice> device,
+                                       const RingFormat& format,
+                                       HostedContext::Descriptors& descriptors);
+  absl::Status CloseContext(uint32_t id);
+  absl::StatusOr<HeldContext> Hold(uint32_t context_id);
+  RememberedCall& last_call() { return last_call_; }
+
+ private:
+  const ClientIdentity identity_;
+  const std::shared_ptr<ClientMemory> memory_;
+  Inventory& inventory_;
+
+  std::mutex offers_mutex_;
+  std::map<uint32_t, ipc::UniqueFd> offers_;
+  uint32_t tickets_issued_ = 0;
+
+  std::mutex call_mutex_;
+  bool ended_ = false;
+  std::map<uint32_t, std::unique_ptr<HostedContext>> contexts_;
+  uint32_t contexts_opened_ = 0;
+  std::atomic<uint32_t> context_count_ = 0;
+  RememberedCall last_call_;
+};
+
+}  // namespace vrnic::daemon

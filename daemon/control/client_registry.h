@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "daemon/control/client.h"
+
+namespace vrnic::daemon {
+
+// The attached clients, by the tokens that their calls carry. Safe to use from any thread.
+class ClientRegistry {
+ public:
+  struct Entry {
+    std::string token;
+    std::shared_ptr<Client> client;
+  };
+
+  // `on_empty` is called whenever the last client has gone.
+  ClientRegistry(Inventory& inventory, std::function<void()> on_empty)
+      : inventory_(inventory), on_empty_(std::move(on_empty)) {}
+
+  // The client has joined its namespace already. Its id is chosen here.
+  Entry Add(ClientIdentity identity, std::shared_ptr<ClientMemory> memory);
+  // Frees all that the client owned.
+  void Remove(const Entry& entry);
+
+  // Null for a token that is unknown, or whose client has gone.
+  std::shared_ptr<Client> Find(const std::string& token) const;
+  // By rising id.
+  std::vector<std::shared_ptr<Client>> All() const;
+
+ private:
+  Inventory& inventory_;
+  std::function<void()> on_empty_;
+
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Client>> clients_;
+  uint32_t clients_added_ = 0;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,216 @@
+#include "daemon/control/conversions.h"
+
+#include "proto/ipc/status.h"
+#include "proto/vrnic/v1/enums.h"
+
+namespace vrnic::daemon {
+namespace {
+
+constexpr std::pair<bool Features::*, v1::Feature> kFeatureNames[] = {
+    {&Features::uc, v1::FEATURE_UC},
+    {&Features::ud, v1::FEATURE_UD},
+    {&Features::srq, v1::FEATURE_SRQ},
+    {&Features::atomics, v1::FEATURE_ATOMICS},
+    {&Features::memory_windows, v1::FEATURE_MEMORY_WINDOWS},
+    {&Features::multicast, v1::FEATURE_MULTICAST},
+    {&Features::timestamps, v1::FEATURE_TIMESTAMPS},
+};
+
+v1::Identity IdentityMessage(const Identity& identity) {
+  v1::Identity message;
+  message.set_card(std::string(identity.card));
+  message.set_provider(std::string(identity.provider));
+  message.set_vendor_id(identity.vendor_id);
+  message.set_pci_vendor(identity.pci_vendor);
+  message.set_pci_device(identity.pci_device);
+  message.set_hardware_version(identity.hardware_version);
+  message.set_firmware_version(identity.firmware_version);
+  message.set_board_id("vrnic");
+  return message;
+}
+
+v1::Limits LimitsMessage(const Limits& limits) {
+  v1::Limits message;
+  for (const LimitField& field : LimitFields()) {
+    v1::Limits::GetReflection()->SetUInt32(
+        &message, v1::Limits::descriptor()->FindFieldByName(std::string(field.name)),
+        limits.*field.value);
+  }
+  return message;
+}
+
+template <typename T, typename Value>
+void SetIf(bool present, std::optional<T>& field, Value value) {
+  if (present) field = T(value);
+}
+
+}  // namespace
+
+v1::Device ToMessage(const Device& device) {
+  const DeviceDescription& description = device.description();
+  v1::Device message;
+  message.set_id(description.id);
+  message.set_name(description.name);
+  message.set_model(description.model);
+  message.set_index(description.index);
+  message.set_namespace_id(description.namespace_id);
+  message.set_fabric(description.fabric);
+  message.set_shard(description.shard);
+  message.set_node_guid(device.node_guid());
+  *message.mutable_identity() = IdentityMessage(description.card.identity);
+  *message.mutable_limits() = LimitsMessage(device.limits());
+  for (const auto& [has, feature] : kFeatureNames) {
+    if (device.features().*has) message.add_features(feature);
+  }
+  for (const Port& port : device.ports()) *message.add_ports() = ToMessage(device, port);
+  return message;
+}
+
+v1::Port ToMessage(const Device& device, const Port& port) {
+  const Card& card = device.description().card;
+  v1::Port message;
+  message.set_number(port.number());
+  message.set_active(port.active());
+  message.set_max_mtu(card.max_mtu);
+  message.set_active_mtu(port.mtu());
+  message.set_mac(ToString(port.mac()));
+  message.set_lanes(card.lanes);
+  message.set_lane_gbps(card.lane_gbps);
+  for (uint32_t index = 0; index < port.gid_limit(); ++index) {
+    if (const GidEntry* entry = port.FindGid(index)) *message.add_gids() = ToMessage(index, *entry);
+  }
+  if (!message.gids().empty()) message.set_interface(message.gids(0).interface());
+  message.add_pkeys(kDefaultPkey);
+  message.set_qkey_violations(port.qkey_violations());
+  return message;
+}
+
+v1::Gid ToMessage(uint32_t index, const GidEntry& entry) {
+  v1::Gid message;
+  message.set_index(index);
+  message.set_gid(std::string(entry.address.gid.AsBytes()));
+  message.set_address(entry.address.gid.ToString());
+  message.set_type(entry.type == GidType::kRoceV1 ? v1::GID_TYPE_ROCE_V1 : v1::GID_TYPE_ROCE_V2);
+  message.set_interface(entry.address.interface);
+  message.set_interface_index(entry.address.interface_index);
+  return message;
+}
+
+v1::AddressVector ToMessage(const AddressVector& address) {
+  v1::AddressVector message;
+  message.set_port(address.port);
+  message.set_lid(address.lid);
+  message.set_service_level(address.service_level);
+  message.set_source_path_bits(address.source_path_bits);
+  message.set_static_rate(address.static_rate);
+  if (address.global) {
+    v1::GlobalRoute& route = *message.mutable_global();
+    route.set_destination_gid(std::string(address.destination.AsBytes()));
+    route.set_source_gid_index(address.source_gid_index);
+    route.set_flow_label(address.flow_label);
+    route.set_hop_limit(address.hop_limit);
+    route.set_traffic_class(address.traffic_class);
+  }
+  return message;
+}
+
+v1::QpCapacity ToMessage(const QpCapacity& capacity) {
+  v1::QpCapacity message;
+  message.set_max_send_wr(capacity.max_send_wr);
+  message.set_max_recv_wr(capacity.max_recv_wr);
+  message.set_max_send_sge(capacity.max_send_sge);
+  message.set_max_recv_sge(capacity.max_recv_sge);
+  message.set_max_inline_data(capacity.max_inline_data);
+  return message;
+}
+
+QpCapacity FromMessage(const v1::QpCapacity& capacity) {
+  return {capacity.max_send_wr(), capacity.max_recv_wr(), capacity.max_send_sge(),
+          capacity.max_recv_sge(), capacity.max_inline_data()};
+}
+
+absl::StatusOr<AddressVector> FromMessage(const v1::AddressVector& address) {
+  const v1::GlobalRoute& route = address.global();
+  if ((address.port() | address.service_level() | address.source_path_bits() |
+       address.static_rate() | route.source_gid_index() | route.hop_limit() |
+       route.traffic_class()) > UINT8_MAX ||
+      address.lid() > UINT16_MAX) {
+    return Error(EINVAL, "a field of the address is wider than ibv_ah_attr has room for");
+  }
+  AddressVector vector{.flow_label = route.flow_label() & 0xf'ffff,
+                       .lid = static_cast<uint16_t>(address.lid()),
+                       .port = static_cast<uint8_t>(address.port()),
+                       .global = address.has_global(),
+                       .source_gid_index = static_cast<uint8_t>(route.source_gid_index()),
+                       .hop_limit = static_cast<uint8_t>(route.hop_limit()),
+                       .traffic_class = static_cast<uint8_t>(route.traffic_class()),
+                       .service_level = static_cast<uint8_t>(address.service_level()),
+                       .source_path_bits = static_cast<uint8_t>(address.source_path_bits()),
+                       .static_rate = static_cast<uint8_t>(address.static_rate())};
+  if (vector.global) {
+    VRNIC_ASSIGN_OR_RETURN(vector.destination, ParseGid(route.destination_gid()));
+  }
+  return vector;
+}
+
+absl::StatusOr<QpChange> FromMessage(const v1::QpAttributes& attributes) {
+  const v1::QpAttributes& in = attributes;
+  QpChange change{.state = v1::FromProto(in.state()),
+                  .current_state = v1::FromProto(in.current_state())};
+  if (in.has_state() != change.state.has_value() ||
+      in.has_current_state() != change.current_state.has_value()) {
+    return Error(EINVAL, "that is not a QP state");
+  }
+  if (in.has_address()) {
+    VRNIC_ASSIGN_OR_RETURN(change.address, FromMessage(in.address()));
+  }
+  if (in.has_alternate_path()) {
+    change.alternate_path = {.pkey_index = in.alternate_path().pkey_index(),
+                             .timeout = in.alternate_path().timeout()};
+    VRNIC_ASSIGN_OR_RETURN(change.alternate_path->address,
+                           FromMessage(in.alternate_path().address()));
+  }
+  if (in.has_migration_state()) {
+    if (in.migration_state() < v1::MIGRATION_STATE_MIGRATED ||
+        in.migration_state() > v1::MIGRATION_STATE_ARMED) {
+      return Error(EINVAL, "that is not a migration state");
+    }
+    change.migration_state =
+        static_cast<MigrationState>(in.migration_state() - v1::MIGRATION_STATE_MIGRATED);
+  }
+  SetIf(in.has_notify_when_drained(), change.notify_when_drained, in.notify_when_drained());
+  SetIf(in.has_access(), change.access, v1::FromProto(in.access()));
+  SetIf(in.has_pkey_index(), change.pkey_index, in.pkey_index());
+  SetIf(in.has_port(), change.port, in.port());
+  SetIf(in.has_qkey(), change.qkey, in.qkey());
+  SetIf(in.has_path_mtu(), change.path_mtu, in.path_mtu());
+  SetIf(in.has_timeout(), change.timeout, in.timeout());
+  SetIf(in.has_retry_count(), change.retry_count, in.retry_count());
+  SetIf(in.has_rnr_retry(), change.rnr_retry, in.rnr_retry());
+  SetIf(in.has_receive_psn(), change.receive_psn, in.receive_psn());
+  SetIf(in.has_initiator_depth(), change.initiator_depth, in.initiator_depth());
+  SetIf(in.has_min_rnr_timer(), change.min_rnr_timer, in.min_rnr_timer());
+  SetIf(in.has_send_psn(), change.send_psn, in.send_psn());
+  SetIf(in.has_responder_resources(), change.responder_resources, in.responder_resources());
+  SetIf(in.has_capacity(), change.capacity, FromMessage(in.capacity()));
+  SetIf(in.has_destination_qp(), change.destination_qp, in.destination_qp() & kMask24);
+  return change;
+}
+
+absl::StatusOr<SharedBytes> FromMessage(const v1::SharedRange& range, const ClientMemory& memory) {
+  return memory.Find(range.segment(), range.offset(), range.length());
+}
+
+absl::StatusOr<RingMemory> FromMessage(const v1::Ring& ring, const ClientMemory& memory) {
+  VRNIC_ASSIGN_OR_RETURN(SharedBytes entries, FromMessage(ring.entries(), memory));
+  VRNIC_ASSIGN_OR_RETURN(SharedBytes record, FromMessage(ring.record(), memory));
+  VRNIC_ASSIGN_OR_RETURN(RingView view, RingView::Create(std::move(entries), ring.stride()));
+  return RingMemory{std::move(view), std::move(record)};
+}
+
+absl::StatusOr<Gid> ParseGid(const std::string& bytes) {
+  if (const std::optional<Gid> gid = Gid::FromBytes(bytes)) return *gid;
+  return Error(EINVAL, "a GID has 16 bytes, not %d", bytes.size());
+}
+
+}  // namespace vrnic::daemon

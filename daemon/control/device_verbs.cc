@@ -1,0 +1,74 @@
+// Contexts, and the queries of a device and its ports.
+#include "daemon/control/verbs.h"
+
+namespace vrnic::daemon::verbs {
+
+absl::Status ListDevices(Client& client, const v1::ListVisibleDevicesRequest& /*request*/,
+                         v1::ListVisibleDevicesResponse& response) {
+  for (const auto& device : client.devices()) {
+    const Shard::Hold hold(device->shard());
+    *response.add_devices() = ToMessage(device->device());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OpenContext(Client& client, const v1::OpenContextRequest& request,
+                         v1::OpenContextResponse& response) {
+  const Devices devices = client.devices();
+  const auto found = std::ranges::find(
+      devices, request.device(), [](const auto& device) { return device->description().name; });
+  if (found == devices.end()) {
+    return Error(ENODEV, "this network namespace has no device '%s'", request.device());
+  }
+  VRNIC_ASSIGN_OR_RETURN(const RingFormat* format,
+                         FindRingFormat((*found)->model(), request.ring_format()));
+  HostedContext::Descriptors descriptors;
+  VRNIC_ASSIGN_OR_RETURN(const uint32_t id, client.OpenContext(*found, *format, descriptors));
+  response.set_context(id);
+  response.set_doorbell_page_ticket(client.Offer(std::move(descriptors.doorbell_page)));
+  for (ipc::UniqueFd& eventfd : descriptors.eventfds) {
+    response.add_doorbell_tickets(client.Offer(std::move(eventfd)));
+  }
+  response.set_async_events_ticket(client.Offer(std::move(descriptors.async_events)));
+  const Shard::Hold hold((*found)->shard());
+  *response.mutable_device() = ToMessage((*found)->device());
+  return absl::OkStatus();
+}
+
+absl::Status CloseContext(Client& client, const v1::ContextRef& request, v1::Done& /*response*/) {
+  return client.CloseContext(request.context());
+}
+
+absl::Status QueryDevice(Client& client, const v1::ContextRef& request, v1::Device& response) {
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  response = ToMessage(context->device());
+  return absl::OkStatus();
+}
+
+absl::Status QueryPort(Client& client, const v1::QueryPortRequest& request, v1::Port& response) {
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  VRNIC_ASSIGN_OR_RETURN(const Port* port, context->device().FindPort(request.port()));
+  response = ToMessage(context->device(), *port);
+  return absl::OkStatus();
+}
+
+absl::Status QueryGid(Client& client, const v1::QueryTableRequest& request, v1::Gid& response) {
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  VRNIC_ASSIGN_OR_RETURN(const GidEntry* entry,
+                         context->device().FindGid(request.port(), request.index()));
+  response = ToMessage(request.index(), *entry);
+  return absl::OkStatus();
+}
+
+absl::Status QueryPkey(Client& client, const v1::QueryTableRequest& request,
+                       v1::QueryPkeyResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  VRNIC_RETURN_IF_ERROR(context->device().FindPort(request.port()).status());
+  if (request.index() != 0) {
+    return Error(EINVAL, "an Ethernet port has one P_Key, and none at index %d", request.index());
+  }
+  response.set_pkey(kDefaultPkey);
+  return absl::OkStatus();
+}
+
+}  // namespace vrnic::daemon::verbs

@@ -1,0 +1,82 @@
+#include "daemon/control/interfaces.h"
+
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "daemon/verbs/scheduler.h"
+#include "proto/ipc/status.h"
+
+namespace vrnic::daemon {
+namespace {
+
+bool SocketOptionIs(int socket, int option, int expected) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  return getsockopt(socket, SOL_SOCKET, option, &value, &size) == 0 && value == expected;
+}
+
+std::optional<InterfaceAddress> ParseAddress(int routes, nlmsghdr* message) {
+  if (message->nlmsg_len < NLMSG_SPACE(sizeof(ifaddrmsg))) return std::nullopt;
+  auto* header = static_cast<ifaddrmsg*>(NLMSG_DATA(message));
+  std::optional<Gid> gid;
+  int left = static_cast<int>(IFA_PAYLOAD(message));
+  for (rtattr* field = IFA_RTA(header); RTA_OK(field, left); field = RTA_NEXT(field, left)) {
+    // On a point-to-point link IFA_ADDRESS is the far end, and IFA_LOCAL is ours.
+    if (field->rta_type != IFA_LOCAL && (field->rta_type != IFA_ADDRESS || gid)) continue;
+    const std::string_view bytes(static_cast<char*>(RTA_DATA(field)), RTA_PAYLOAD(field));
+    if (std::array<uint8_t, 4> ipv4{}; bytes.size() == ipv4.size()) {
+      memcpy(ipv4.data(), bytes.data(), ipv4.size());
+      gid = Gid::FromIpv4(ipv4);
+    } else {
+      gid = Gid::FromBytes(bytes);
+    }
+  }
+  ifreq interface {};
+  interface.ifr_ifindex = static_cast<int>(header->ifa_index);
+  if (!gid || gid->IsMulticast() || ioctl(routes, SIOCGIFNAME, &interface) != 0)
+    return std::nullopt;
+  return InterfaceAddress{*gid, interface.ifr_name, header->ifa_index};
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<InterfaceAddress>> ListAddresses(int routes) {
+  constexpr size_t kMostAddresses = 1024;
+  if (!SocketOptionIs(routes, SO_DOMAIN, AF_NETLINK) ||
+      !SocketOptionIs(routes, SO_PROTOCOL, NETLINK_ROUTE)) {
+    return Error(EINVAL, "the routes descriptor is not a NETLINK_ROUTE socket");
+  }
+  const struct {
+    nlmsghdr header;
+    ifaddrmsg body;
+  } request{.header = {.nlmsg_len = sizeof request,
+                       .nlmsg_type = RTM_GETADDR,
+                       .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP}};
+  const sockaddr_nl kernel{.nl_family = AF_NETLINK};
+  if (sendto(routes, &request, sizeof request, MSG_DONTWAIT,
+             reinterpret_cast<const sockaddr*>(&kernel), sizeof kernel) < 0) {
+    return SystemError("cannot ask for the namespace's addresses");
+  }
+
+  std::vector<InterfaceAddress> addresses;
+  std::vector<uint32_t> buffer(8192);
+  for (const Instant give_up = Clock::now() + std::chrono::seconds(2); Clock::now() < give_up;) {
+    pollfd readable{routes, POLLIN};
+    poll(&readable, 1, 100);
+    ssize_t left = recv(routes, buffer.data(), buffer.size() * sizeof(uint32_t), MSG_DONTWAIT);
+    for (auto* message = reinterpret_cast<nlmsghdr*>(buffer.data()); NLMSG_OK(message, left);
+         message = NLMSG_NEXT(message, left)) {
+      if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR) return addresses;
+      if (message->nlmsg_type != RTM_NEWADDR || addresses.size() == kMostAddresses) continue;
+      if (auto address = ParseAddress(routes, message)) addresses.push_back(*std::move(address));
+    }
+  }
+  return Error(ETIMEDOUT, "the kernel did not list the namespace's addresses");
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,167 @@
+#include "daemon/control/inventory.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/netlink.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+
+#include "daemon/control/interfaces.h"
+
+namespace vrnic::daemon {
+namespace {
+
+absl::StatusOr<uint64_t> NamespaceId(int network) {
+  struct statfs file_system {};
+  struct stat info {};
+  if (fstatfs(network, &file_system) != 0 || file_system.f_type != NSFS_MAGIC ||
+      ioctl(network, NS_GET_NSTYPE) != CLONE_NEWNET || fstat(network, &info) != 0) {
+    return Error(EINVAL, "the namespace descriptor is not a network namespace");
+  }
+  return info.st_ino;
+}
+
+InterfaceAddress OnLoopback(const Gid& gid) { return {gid, "lo", 1}; }
+
+// IPv4 before IPv6, then link-local, and loopback last.
+int RankOf(const InterfaceAddress& address) {
+  const Gid& gid = address.gid;
+  return (gid.IsLoopback() ? 4 : gid.IsLinkLocal() ? 2 : 0) + (gid.IsIpv4() ? 0 : 1);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Engine& engine,
+                                                             std::vector<DeviceSpec> specs) {
+  auto inventory = std::make_unique<Inventory>(engine, std::move(specs));
+  ipc::UniqueFd network(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
+  if (!network.valid()) return SystemError("vrnicd needs /proc, and cannot open /proc/self/ns/net");
+  const ipc::UniqueFd routes(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  VRNIC_RETURN_IF_ERROR(inventory->Join(std::move(network), routes).status());
+  return inventory;
+}
+
+absl::StatusOr<uint64_t> Inventory::Join(ipc::UniqueFd network, const ipc::UniqueFd& routes) {
+  std::optional<uint64_t> id;
+  std::optional<std::vector<InterfaceAddress>> addresses;
+  if (network.valid()) {
+    VRNIC_ASSIGN_OR_RETURN(id, NamespaceId(network.get()));
+  }
+  if (routes.valid()) {
+    VRNIC_ASSIGN_OR_RETURN(addresses, ListAddresses(routes.get()));
+  }
+  // Without its namespace, there is no telling whose addresses these are.
+  if (!id) addresses.reset();
+
+  const std::lock_guard lock(mutex_);
+  if (!own_namespace_) own_namespace_ = id;
+  if (!id) id = own_namespace_;
+  Namespace& joined = namespaces_[*id];
+  if (joined.members++ == 0) {
+    joined.descriptor = std::move(network);
+    joined.devices = MakeDevices(*id);
+    if (!addresses) addresses.emplace();
+  }
+  if (addresses) Address(joined.devices, *std::move(addresses), id == own_namespace_);
+  return *id;
+}
+
+void Inventory::Leave(uint64_t namespace_id) {
+  const std::lock_guard lock(mutex_);
+  Namespace& left = namespaces_.at(namespace_id);
+  if (--left.members != 0) return;
+  for (const auto& device : left.devices) device->Unplug();
+  namespaces_.erase(namespace_id);
+}
+
+Devices Inventory::DevicesOf(uint64_t namespace_id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = namespaces_.find(namespace_id);
+  return found == namespaces_.end() ? Devices() : found->second.devices;
+}
+
+Devices Inventory::AllDevices() const {
+  Devices all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, each] : namespaces_) {
+    all.insert(all.end(), each.devices.begin(), each.devices.end());
+  }
+  std::ranges::sort(all, {}, [](const auto& device) { return device->description().id; });
+  return all;
+}
+
+absl::StatusOr<Devices> Inventory::Select(const std::string& id_or_name) const {
+  Devices devices = AllDevices();
+  if (id_or_name.empty()) return devices;
+  std::erase_if(devices, [&](const auto& device) {
+    const DeviceDescription& description = device->description();
+    return description.name != id_or_name && std::to_string(description.id) != id_or_name;
+  });
+  if (devices.empty()) return Error(ENODEV, "there is no device '%s'", id_or_name);
+  return devices;
+}
+
+Devices Inventory::MakeDevices(uint64_t namespace_id) {
+  Devices devices;
+  std::map<const Model*, uint32_t> made;
+  for (const DeviceSpec& spec : specs_) {
+    const std::string model(spec.model->name);
+    const uint32_t shard = spec.shard.value_or(devices_made_ % engine_.shards());
+    DeviceDescription description{.id = ++devices_made_,
+                                  .index = static_cast<uint32_t>(devices.size()),
+                                  .name = model + "_" + std::to_string(made[spec.model]++),
+                                  .model = model,
+                                  .namespace_id = namespace_id,
+                                  .fabric = spec.fabric,
+                                  .shard = shard,
+                                  .ports = spec.ports,
+                                  .card = spec.card};
+    devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
+                                                     engine_.shard(shard), engine_.directory()));
+  }
+  return devices;
+}
+
+void Inventory::Address(const Devices& devices, std::vector<InterfaceAddress> addresses,
+                        bool is_own) const {
+  const InterfaceAddress localhost = OnLoopback(Gid::FromIpv4({127, 0, 0, 1}));
+  if (std::ranges::find(addresses, localhost.gid, &InterfaceAddress::gid) == addresses.end()) {
+    addresses.push_back(localhost);
+  }
+  std::ranges::stable_sort(addresses, {}, RankOf);
+  const auto on_its_interface = [&](const Gid& gid) {
+    const auto found = std::ranges::find(addresses, gid, &InterfaceAddress::gid);
+    return found != addresses.end() ? *found : OnLoopback(gid);
+  };
+
+  uint32_t ordinal = 0;
+  for (const auto& device : devices) ordinal += device->description().ports;
+  // The first port goes last, and so takes only what no other port was given.
+  for (size_t index = devices.size(); index-- != 0;) {
+    HostedDevice& device = *devices[index];
+    for (auto port = static_cast<uint8_t>(device.description().ports); port != 0; --port) {
+      const bool is_first = --ordinal == 0;
+      std::vector<InterfaceAddress> own;
+      // An address has one owner, so the copies that other namespaces get cannot have it too.
+      if (port == 1 && is_own && specs_[index].address) {
+        own.push_back(on_its_interface(*specs_[index].address));
+      } else if (!is_first) {
+        own.push_back(OnLoopback(Gid::FromIpv4(
+            {127, static_cast<uint8_t>(ordinal >> 8), static_cast<uint8_t>(ordinal), 1})));
+      }
+      if (is_first) own.insert(own.end(), addresses.begin(), addresses.end());
+      InterfaceAddress link_local = own.front();
+      link_local.gid = Gid::LinkLocal(device.device().port(port).mac());
+      own.insert(own.begin(), link_local);
+      device.SetAddresses(port, std::move(own));
+    }
+  }
+}
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,106 @@
+// Protection domains, memory regions and memory windows.
+#include "daemon/control/verbs.h"
+#include "daemon/verbs/memory_window.h"
+#include "proto/vrnic/v1/enums.h"
+
+namespace vrnic::daemon::verbs {
+namespace {
+
+// It faults pages in, so it is called before the shard is held.
+absl::StatusOr<std::shared_ptr<Region>> MakeRegion(Client& client, const v1::MemoryRange& range) {
+  std::vector<Region::Extent> extents;
+  for (const v1::SharedExtent& extent : range.shared()) {
+    VRNIC_ASSIGN_OR_RETURN(SharedBytes shared, FromMessage(extent.range(), *client.memory()));
+    extents.push_back({ClientAddress{extent.address()}, std::move(shared)});
+  }
+  return Region::Create(client.memory(), ClientAddress{range.address()}, range.length(),
+                        std::move(extents));
+}
+
+void DescribeKeys(const MemoryRegion& mr, v1::MrKeys& keys) {
+  keys.set_handle(mr.handle());
+  keys.set_local_key(static_cast<uint32_t>(mr.grant().key));
+  keys.set_remote_key(keys.local_key());
+}
+
+}  // namespace
+
+absl::Status AllocatePd(Client& client, const v1::ContextRef& request,
+                        v1::AllocatePdResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  VRNIC_ASSIGN_OR_RETURN(const ProtectionDomain* domain, context->Make<ProtectionDomain>());
+  response.set_handle(domain->handle());
+  response.set_number(domain->number());
+  return absl::OkStatus();
+}
+
+absl::Status DeallocatePd(Client& client, const v1::ObjectRef& request, v1::Done& /*response*/) {
+  return Destroy<ProtectionDomain>(client, request).status();
+}
+
+absl::Status RegisterMr(Client& client, const v1::RegisterMrRequest& request,
+                        v1::MrKeys& response) {
+  VRNIC_ASSIGN_OR_RETURN(const auto region, MakeRegion(client, request.memory()));
+  VRNIC_ASSIGN_OR_RETURN(const auto domain,
+                         Hold<ProtectionDomain>(client, request.context(), request.pd()));
+  VRNIC_ASSIGN_OR_RETURN(
+      const MemoryRegion* mr,
+      MemoryRegion::Create(domain->context(), {&domain.object, region, request.memory().iova(),
+                                               v1::FromProto(request.access())}));
+  DescribeKeys(*mr, response);
+  return absl::OkStatus();
+}
+
+absl::Status ReregisterMr(Client& client, const v1::ReregisterMrRequest& request,
+                          v1::MrKeys& response) {
+  std::shared_ptr<Region> region;
+  if (request.has_memory()) {
+    VRNIC_ASSIGN_OR_RETURN(region, MakeRegion(client, request.memory()));
+  }
+  {
+    VRNIC_ASSIGN_OR_RETURN(const auto mr,
+                           Hold<MemoryRegion>(client, request.context(), request.handle()));
+    MemoryRegion::Spec spec = mr->spec();
+    if (request.has_pd()) {
+      VRNIC_ASSIGN_OR_RETURN(spec.domain, mr.context->Find<ProtectionDomain>(request.pd()));
+    }
+    if (request.has_access()) spec.access = v1::FromProto(request.access());
+    if (request.has_memory()) {
+      std::swap(spec.region, region);
+      spec.iova = request.memory().iova();
+    }
+    VRNIC_RETURN_IF_ERROR(mr->Reregister(spec));
+    DescribeKeys(mr.object, response);
+  }
+  if (region != nullptr) Region::Retire(std::move(region));
+  return absl::OkStatus();
+}
+
+absl::Status DeregisterMr(Client& client, const v1::ObjectRef& request, v1::Done& /*response*/) {
+  std::shared_ptr<Region> region;
+  {
+    VRNIC_ASSIGN_OR_RETURN(const auto mr,
+                           Hold<MemoryRegion>(client, request.context(), request.handle()));
+    region = mr->region();
+    VRNIC_RETURN_IF_ERROR(mr.context->Destroy(mr.object).status());
+  }
+  Region::Retire(std::move(region));
+  return absl::OkStatus();
+}
+
+absl::Status AllocateMw(Client& client, const v1::AllocateMwRequest& request,
+                        v1::AllocateMwResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const auto domain,
+                         Hold<ProtectionDomain>(client, request.context(), request.pd()));
+  VRNIC_ASSIGN_OR_RETURN(const MemoryWindow* window,
+                         MemoryWindow::Create(domain->context(), domain.object, request.type()));
+  response.set_handle(window->handle());
+  response.set_remote_key(static_cast<uint32_t>(window->key()));
+  return absl::OkStatus();
+}
+
+absl::Status DeallocateMw(Client& client, const v1::ObjectRef& request, v1::Done& /*response*/) {
+  return Destroy<MemoryWindow>(client, request).status();
+}
+
+}  // namespace vrnic::daemon::verbs

@@ -1,0 +1,112 @@
+// Queue pairs, their multicast groups, and address handles.
+#include "daemon/control/verbs.h"
+#include "daemon/verbs/queue_pair.h"
+#include "proto/vrnic/v1/enums.h"
+
+namespace vrnic::daemon::verbs {
+
+absl::Status CreateAh(Client& client, const v1::CreateAhRequest& request,
+                      v1::CreateAhResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const AddressVector address, FromMessage(request.address()));
+  VRNIC_ASSIGN_OR_RETURN(const auto domain,
+                         Hold<ProtectionDomain>(client, request.context(), request.pd()));
+  VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, domain.context->device().Resolve(address));
+  VRNIC_ASSIGN_OR_RETURN(const AddressHandle* ah,
+                         domain.context->Make<AddressHandle>(domain.object));
+  response.set_handle(ah->handle());
+  response.set_mac(resolved.mac.data(), resolved.mac.size());
+  return absl::OkStatus();
+}
+
+absl::Status DestroyAh(Client& client, const v1::ObjectRef& request, v1::Done& /*response*/) {
+  return Destroy<AddressHandle>(client, request).status();
+}
+
+absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
+                      v1::CreateQpResponse& response) {
+  const std::optional<QpType> type = v1::FromProto(request.type());
+  if (!type) return Error(EINVAL, "a QP's type is RC, UC or UD");
+  QueuePair::Spec spec{.type = *type,
+                       .capacity = FromMessage(request.capacity()),
+                       .signal_all = request.signal_all(),
+                       .cookie = request.cookie(),
+                       .user_index = request.user_index()};
+  if (request.has_send_ring()) {
+    VRNIC_ASSIGN_OR_RETURN(spec.send_ring, FromMessage(request.send_ring(), *client.memory()));
+  }
+  if (request.has_receive_ring()) {
+    VRNIC_ASSIGN_OR_RETURN(spec.receive_ring,
+                           FromMessage(request.receive_ring(), *client.memory()));
+  }
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  VRNIC_ASSIGN_OR_RETURN(spec.domain, context->Find<ProtectionDomain>(request.pd()));
+  VRNIC_ASSIGN_OR_RETURN(spec.send_cq, context->Find<CompletionQueue>(request.send_cq()));
+  VRNIC_ASSIGN_OR_RETURN(spec.receive_cq, context->Find<CompletionQueue>(request.receive_cq()));
+  if (request.has_srq()) {
+    VRNIC_ASSIGN_OR_RETURN(spec.srq, context->Find<SharedReceiveQueue>(request.srq()));
+  }
+  VRNIC_ASSIGN_OR_RETURN(const QueuePair* qp, QueuePair::Create(context.context, std::move(spec)));
+  response.set_handle(qp->handle());
+  response.set_number(static_cast<uint32_t>(qp->number()));
+  return absl::OkStatus();
+}
+
+absl::Status ModifyQp(Client& client, const v1::ModifyQpRequest& request, v1::Done& /*response*/) {
+  VRNIC_ASSIGN_OR_RETURN(const QpChange change, FromMessage(request.attributes()));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp,
+                         Hold<QueuePair>(client, request.context(), request.handle()));
+  return qp->Modify(change);
+}
+
+absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const auto qp,
+                         Hold<QueuePair>(client, request.context(), request.handle()));
+  const QpAttributes& attributes = qp->attributes();
+  v1::QpAttributes& out = *response.mutable_attributes();
+  out.set_state(v1::ToProto(qp->state()));
+  out.set_current_state(out.state());
+  *out.mutable_access() = v1::ToProto(attributes.access);
+  out.set_pkey_index(0);
+  out.set_port(attributes.port);
+  out.set_qkey(attributes.qkey);
+  *out.mutable_address() = ToMessage(attributes.address);
+  out.set_path_mtu(attributes.path_mtu);
+  out.set_timeout(attributes.timeout);
+  out.set_retry_count(attributes.retry_count);
+  out.set_rnr_retry(attributes.rnr_retry);
+  out.set_receive_psn(qp->transport().next_receive_psn().raw());
+  out.set_initiator_depth(attributes.initiator_depth);
+  out.set_min_rnr_timer(attributes.min_rnr_timer);
+  out.set_send_psn(qp->transport().next_send_psn().raw());
+  out.set_responder_resources(attributes.responder_resources);
+  out.set_migration_state(v1::MIGRATION_STATE_MIGRATED);
+  *out.mutable_capacity() = ToMessage(qp->capacity());
+  out.set_destination_qp(static_cast<uint32_t>(attributes.destination_qp));
+  response.set_draining(qp->draining());
+  response.set_signal_all(qp->signal_all());
+  return absl::OkStatus();
+}
+
+absl::Status DestroyQp(Client& client, const v1::ObjectRef& request, v1::EventsRead& response) {
+  VRNIC_ASSIGN_OR_RETURN(const uint32_t read, Destroy<QueuePair>(client, request));
+  response.set_async_events(read);
+  return absl::OkStatus();
+}
+
+absl::Status AttachMulticast(Client& client, const v1::MulticastRequest& request,
+                             v1::Done& /*response*/) {
+  VRNIC_ASSIGN_OR_RETURN(const Gid group, ParseGid(request.gid()));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp,
+                         Hold<QueuePair>(client, request.context(), request.handle()));
+  return qp->device().AttachMulticast(qp.object, group);
+}
+
+absl::Status DetachMulticast(Client& client, const v1::MulticastRequest& request,
+                             v1::Done& /*response*/) {
+  VRNIC_ASSIGN_OR_RETURN(const Gid group, ParseGid(request.gid()));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp,
+                         Hold<QueuePair>(client, request.context(), request.handle()));
+  return qp->device().DetachMulticast(qp.object, group);
+}
+
+}  // namespace vrnic::daemon::verbs

@@ -1,0 +1,52 @@
+#include "daemon/control/services.h"
+
+#include <spdlog/spdlog.h>
+
+#include "proto/vrnic/v1/call.h"
+
+namespace vrnic::daemon {
+namespace {
+
+std::string MetadataOf(const grpc::ServerContext& call, const char* key) {
+  const auto found = call.client_metadata().find(key);
+  if (found == call.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
+}  // namespace
+
+grpc::Status Finish(grpc::ServerContext& call, const absl::Status& status) {
+  if (status.ok()) return grpc::Status::OK;
+  // A sentence may quote what the caller sent, and gRPC's trailers are limited in size.
+  constexpr size_t kLongestSentence = 1000;
+  call.AddTrailingMetadata(v1::kErrnoMetadata, std::to_string(ErrnoOf(status)));
+  return {static_cast<grpc::StatusCode>(status.code()),
+          std::string(status.message().substr(0, kLongestSentence))};
+}
+
+grpc::Status ServeClient(ClientRegistry& clients, grpc::ServerContext& call, const char* method,
+                         google::protobuf::MessageLite& response,
+                         const std::function<absl::Status(Client&)>& handler) {
+  const std::shared_ptr<Client> client = clients.Find(MetadataOf(call, v1::kTokenMetadata));
+  const auto lock = client != nullptr ? client->BeginCall() : std::nullopt;
+  if (!lock) {
+    call.AddTrailingMetadata(v1::kErrnoMetadata, std::to_string(EACCES));
+    return {grpc::StatusCode::UNAUTHENTICATED,
+            "the call carries no token of an attached client; get one on the attach socket"};
+  }
+  const std::string number = MetadataOf(call, v1::kRequestMetadata);
+  RememberedCall& last = client->last_call();
+  if (!number.empty() && last.number == number && last.method == method) {
+    response.ParseFromString(last.response);
+    return Finish(call, last.status);
+  }
+  const absl::Status status = handler(*client);
+  if (!status.ok()) {
+    spdlog::debug("client {}: {} refused: {}", client->identity().id, method,
+                  std::string(status.message()));
+  }
+  if (!number.empty()) last = {number, method, status, response.SerializeAsString()};
+  return Finish(call, status);
+}
+
+}  // namespace vrnic::daemon

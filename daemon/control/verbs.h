@@ -1,0 +1,75 @@
+// The handler of each method of the Verbs service. It runs with its client's call lock held, and
+// holds a shard for no longer than it needs to.
+#pragma once
+
+#include "daemon/control/client.h"
+#include "daemon/control/conversions.h"
+#include "vrnic/v1/verbs.pb.h"
+
+// The method, its request and its response.
+#define VRNIC_FOR_EACH_VERB(VERB)                                            \
+  VERB(ListDevices, ListVisibleDevicesRequest, ListVisibleDevicesResponse)   \
+  VERB(OpenContext, OpenContextRequest, OpenContextResponse)                 \
+  VERB(CloseContext, ContextRef, Done)                                       \
+  VERB(QueryDevice, ContextRef, Device)                                      \
+  VERB(QueryPort, QueryPortRequest, Port)                                    \
+  VERB(QueryGid, QueryTableRequest, Gid)                                     \
+  VERB(QueryPkey, QueryTableRequest, QueryPkeyResponse)                      \
+  VERB(AllocatePd, ContextRef, AllocatePdResponse)                           \
+  VERB(DeallocatePd, ObjectRef, Done)                                        \
+  VERB(RegisterMr, RegisterMrRequest, MrKeys)                                \
+  VERB(ReregisterMr, ReregisterMrRequest, MrKeys)                            \
+  VERB(DeregisterMr, ObjectRef, Done)                                        \
+  VERB(AllocateMw, AllocateMwRequest, AllocateMwResponse)                    \
+  VERB(DeallocateMw, ObjectRef, Done)                                        \
+  VERB(CreateCompletionChannel, ContextRef, CreateCompletionChannelResponse) \
+  VERB(DestroyCompletionChannel, ObjectRef, Done)                            \
+  VERB(CreateCq, CreateCqRequest, CreateCqResponse)                          \
+  VERB(ResizeCq, ResizeCqRequest, ResizeCqResponse)                          \
+  VERB(ModerateCq, ModerateCqRequest, Done)                                  \
+  VERB(DestroyCq, ObjectRef, EventsRead)                                     \
+  VERB(CreateSrq, CreateSrqRequest, CreateSrqResponse)                       \
+  VERB(ModifySrq, ModifySrqRequest, Done)                                    \
+  VERB(QuerySrq, ObjectRef, SrqAttributes)                                   \
+  VERB(DestroySrq, ObjectRef, EventsRead)                                    \
+  VERB(CreateAh, CreateAhRequest, CreateAhResponse)                          \
+  VERB(DestroyAh, ObjectRef, Done)                                           \
+  VERB(CreateQp, CreateQpRequest, CreateQpResponse)                          \
+  VERB(ModifyQp, ModifyQpRequest, Done)                                      \
+  VERB(QueryQp, ObjectRef, QueryQpResponse)                                  \
+  VERB(DestroyQp, ObjectRef, EventsRead)                                     \
+  VERB(AttachMulticast, MulticastRequest, Done)                              \
+  VERB(DetachMulticast, MulticastRequest, Done)
+
+namespace vrnic::daemon::verbs {
+
+#define VRNIC_DECLARE_VERB(Method, Request, Response) \
+  absl::Status Method(Client& client, const v1::Request& request, v1::Response& response);
+VRNIC_FOR_EACH_VERB(VRNIC_DECLARE_VERB)
+#undef VRNIC_DECLARE_VERB
+
+// An object whose shard is held for as long as this exists.
+template <typename T>
+struct Held {
+  T* operator->() const { return &object; }
+
+  HeldContext context;
+  T& object;
+};
+
+template <typename T>
+absl::StatusOr<Held<T>> Hold(Client& client, uint32_t context_id, uint32_t handle) {
+  VRNIC_ASSIGN_OR_RETURN(HeldContext context, client.Hold(context_id));
+  VRNIC_ASSIGN_OR_RETURN(T * object, context->Find<T>(handle));
+  return Held<T>{std::move(context), *object};
+}
+
+// Returns how many of the object's async events the client has read.
+template <typename T>
+absl::StatusOr<uint32_t> Destroy(Client& client, const v1::ObjectRef& reference) {
+  VRNIC_ASSIGN_OR_RETURN(const Held<T> held,
+                         Hold<T>(client, reference.context(), reference.handle()));
+  return held.context->Destroy(held.object);
+}
+
+}  // namespace vrnic::daemon::verbs

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "daemon/engine/shard.h"
+#include "daemon/fabric/local_link.h"
+#include "daemon/models/model.h"
+
+namespace vrnic::daemon {
+
+// A device, joined to its shard and its fabric.
+class HostedDevice final : private DeviceHost {
+ public:
+  HostedDevice(DeviceDescription description, const Model& model, Shard& shard,
+               Directory& directory);
+  ~HostedDevice();
+
+  // Gives a port those of `addresses` that no other port has. It holds the shard by itself.
+  void SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses);
+  // Gives up every address, for good.
+  void Unplug();
+
+  Shard& shard() const { return shard_; }
+  const Model& model() const { return model_; }
+  const DeviceDescription& description() const { return device_.description(); }
+  const DeviceCounters& counters() const { return device_.counters(); }
+  // Needs the shard held.
+  Device& device() { return device_; }
+
+ private:
+  Scheduler& scheduler() override { return shard_.scheduler(); }
+  std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) override;
+  std::optional<Mac> Resolve(const Gid& destination) override;
+
+  const Model& model_;
+  Shard& shard_;
+  Directory& directory_;
+  Device device_;
+  LocalLink link_;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,6 @@
+pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
+
+add_library(vrnicd_telemetry STATIC http_server.cc metrics.cc)
+target_link_libraries(vrnicd_telemetry PUBLIC vrnicd_control
+                                       PRIVATE PkgConfig::PROMETHEUS PkgConfig::HTTPLIB)

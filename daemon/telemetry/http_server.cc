@@ -1,0 +1,60 @@
+#include "daemon/telemetry/http_server.h"
+
+#include <httplib.h>
+#include <prometheus/text_serializer.h>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "daemon/telemetry/metrics.h"
+
+namespace vrnic::daemon {
+
+HttpServer::HttpServer() : server_(std::make_unique<httplib::Server>()) {}
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
+                                                              const Inventory& inventory,
+                                                              const ClientRegistry& clients) {
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  if (colon == std::string::npos || colon == 0 ||
+      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port < 0 || port > UINT16_MAX) {
+    return Error(EINVAL, "--http takes HOST:PORT, such as 127.0.0.1:9464, not '%s'", address);
+  }
+  const std::string written_host = address.substr(0, colon);
+  const std::string host(absl::StripSuffix(absl::StripPrefix(written_host, "["), "]"));
+
+  auto http = std::make_unique<HttpServer>();
+  httplib::Server& server = *http->server_;
+  server.new_task_queue = [] { return std::make_unique<httplib::ThreadPool>(4).release(); };
+  server.set_keep_alive_max_count(1);
+  server.set_payload_max_length(0);
+  // The library's default, SO_REUSEPORT, would let two daemons share a port unawares.
+  server.set_socket_options([](int socket) {
+    const int on = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  });
+  server.Get("/metrics", [&](const httplib::Request& /*request*/, httplib::Response& response) {
+    response.set_content(
+        prometheus::TextSerializer().Serialize(Metrics(inventory, clients).Collect()),
+        "text/plain; version=0.0.4; charset=utf-8");
+  });
+
+  errno = EADDRNOTAVAIL;
+  port = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
+  if (port < 0) return SystemError("cannot serve HTTP on " + address);
+  http->address_ = written_host + ":" + std::to_string(port);
+  http->thread_ = std::thread([self = http.get()] {
+    self->server_->listen_after_bind();
+    self->ended_ = true;
+  });
+  // Stopping a server that has yet to run does nothing.
+  while (!server.is_running() && !http->ended_) std::this_thread::yield();
+  return http;
+}
+
+HttpServer::~HttpServer() {
+  server_->stop();
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace vrnic::daemon
