@@ -40,7 +40,7 @@ class Connection {
       if (!status.ok()) {
         reply_.answer = {.error = ErrnoOf(status)};
         reply_.output.Clear();
-        SetText(std::string(status.message()));
+        SetText(status.message());
       }
       const int passed = exchange.passed().get();
       if (!ipc::SendMessage(socket_.get(), &reply_, BytesToSend(reply_),
@@ -62,7 +62,7 @@ class Connection {
     return tree_->Update(listing);
   }
 
-  void SetText(const std::string& text) {
+  void SetText(absl::string_view text) {
     text.copy(reply_.answer.text, sizeof reply_.answer.text - 1);
   }
 

@@ -46,7 +46,7 @@ uint64_t Mlx5MapOffset(uint32_t command, uint32_t index) {
 
 template <typename Clock>
 uint64_t NanosecondsOn() {
-  return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+  return Clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
 absl::StatusOr<QueueLayout> Mlx5CqLayout(uint64_t address, uint32_t cqe, uint32_t stride) {

@@ -197,9 +197,9 @@ absl::Status IoctlVerbsFile(Exchange& exchange) {
   VRNIC_ASSIGN_OR_RETURN(const Provider* provider, FindProvider(exchange.call().file.driver));
   if (header.driver_id != provider->driver()) return Error(EINVAL, "that is another driver's id");
 
-  const auto* method = std::ranges::find_if(kIoctlMethods, [&](const IoctlMethod& candidate) {
-    return candidate.object == header.object_id && candidate.method == header.method_id;
-  });
+  const auto* method = std::ranges::find(
+      kIoctlMethods, std::pair(header.object_id, header.method_id),
+      [](const IoctlMethod& known) { return std::pair(known.object, known.method); });
   if (method == std::end(kIoctlMethods)) return RefuseMethod(header, *provider);
   VRNIC_ASSIGN_OR_RETURN(bytes, exchange.Read(address + sizeof header, attribute_bytes));
   Attributes attributes(exchange);

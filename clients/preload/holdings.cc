@@ -37,10 +37,14 @@ constexpr size_t kHoldingBuckets = 1 << 14;
 // A run costs up to four mappings, and a process may have about 65,000.
 constexpr size_t kMaxRegionRuns = 4096;
 
+struct Bucket {
+  Holding* first;
+};
+
 struct Holdings {
   Pool<Holding> pool;
   Pool<HeldRun> run_pool;
-  Holding** buckets = nullptr;
+  Bucket* buckets = nullptr;
   Holding* newest = nullptr;  // Of those that an object has.
   size_t region_runs = 0;
 };
@@ -49,7 +53,7 @@ constinit Holdings holdings;
 // The link that points to an object's holding, or to null.
 Holding*& LinkTo(const File& file, abi::ObjectId object, uint32_t role) {
   Holding** link =
-      &holdings.buckets[(object.handle * 13 + object.kind * 3 + role) % kHoldingBuckets];
+      &holdings.buckets[(object.handle * 13 + object.kind * 3 + role) % kHoldingBuckets].first;
   for (; *link != nullptr; link = &(*link)->next_in_bucket) {
     if ((*link)->file == &file && (*link)->object == object && (*link)->role == role) break;
   }
@@ -224,7 +228,7 @@ int PendingMemory::Acquire(abi::ObjectId object, const abi::MemoryNeed& need,
                            abi::AgentCall& call) {
   using Need = abi::MemoryNeed;
   if (need.role >= Need::kRoles || holdings_[need.role] != nullptr) return EINVAL;
-  if (holdings.buckets == nullptr) holdings.buckets = MapArray<Holding*>(kHoldingBuckets);
+  if (holdings.buckets == nullptr) holdings.buckets = MapArray<Bucket>(kHoldingBuckets);
   Holding* holding = holdings.buckets != nullptr ? holdings.pool.New() : nullptr;
   if (holding == nullptr) return ENOMEM;
   holdings_[need.role] = holding;
