@@ -11,7 +11,7 @@ namespace vrnic::agent {
 
 // ioctl methods that exist in Linux for something that vrnic does not do.
 struct MissingFeature {
-  const char* name;
+  const char* name;  // Null if the library always tries it, so that a refusal is no news.
   uint16_t object;
   std::optional<uint16_t> method;  // Absent for all the object's.
 };

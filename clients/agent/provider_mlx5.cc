@@ -22,7 +22,7 @@ constexpr uint32_t kMlx5DynamicRegisters = 1024;
 constexpr uint32_t kMlx5RegistersPerPage = 2;
 
 constexpr MissingFeature kMlx5MissingFeatures[] = {
-    {"DEVX", MLX5_IB_OBJECT_DEVX},
+    {nullptr, MLX5_IB_OBJECT_DEVX},
     {"DEVX", MLX5_IB_OBJECT_DEVX_OBJ},
     {"DEVX", MLX5_IB_OBJECT_DEVX_UMEM},
     {"DEVX", MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD},

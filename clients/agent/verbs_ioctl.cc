@@ -174,6 +174,7 @@ absl::Status RefuseMethod(const ib_uverbs_ioctl_hdr& header, const Provider& pro
     for (const MissingFeature& feature : features) {
       if (feature.object == header.object_id &&
           feature.method.value_or(header.method_id) == header.method_id) {
+        if (feature.name == nullptr) return ErrnoError(EOPNOTSUPP, "");
         return Error(EOPNOTSUPP, "vrnic does not support %s", feature.name);
       }
     }
