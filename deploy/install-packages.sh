@@ -1,10 +1,10 @@
 #!/bin/bash
 # Installs the Debian packages of the named lists in deploy/packages/ that are missing.
-# Usage: deploy/install-packages.sh build|run|test...
+# Usage: deploy/install-packages.sh build|run|test|bench...
 set -euo pipefail
 
 if (($# == 0)); then
-  echo "usage: $0 build|run|test..." >&2
+  echo "usage: $0 build|run|test|bench..." >&2
   exit 2
 fi
 
