@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <bit>
@@ -24,6 +25,11 @@ std::string PrintableName(const abi::AttachRequest& hello) {
   std::string name(hello.name, strnlen(hello.name, sizeof hello.name));
   std::ranges::replace_if(name, std::not_fn(absl::ascii_isprint), '?');
   return name;
+}
+
+// Signal 0 is never sent. Only a descriptor of another kind gives EBADF.
+bool IsPidfd(int fd) {
+  return syscall(SYS_pidfd_send_signal, fd, 0, nullptr, 0) == 0 || errno != EBADF;
 }
 
 class AttachConnection {
@@ -96,6 +102,10 @@ class AttachConnection {
       if ((hello.argument & role) == 0) return ipc::UniqueFd();
       return std::move(passed[std::popcount(hello.argument & (role - 1))]);
     };
+    ipc::UniqueFd process = take(abi::kHelloProcess);
+    if (process.valid() && !IsPidfd(process.get())) {
+      return Error(EINVAL, "the process descriptor is not a pidfd");
+    }
     ucred peer{};
     socklen_t size = sizeof peer;
     getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
@@ -103,7 +113,7 @@ class AttachConnection {
     VRNIC_ASSIGN_OR_RETURN(auto memory, ClientMemory::Create(take(abi::kHelloMemory)));
     VRNIC_ASSIGN_OR_RETURN(identity.namespace_id,
                            inventory_.Join(take(abi::kHelloNamespace), take(abi::kHelloRoutes)));
-    process_ = take(abi::kHelloProcess);
+    process_ = std::move(process);
     entry_ = clients_.Add(identity, std::move(memory));
     reply.result = entry_.client->identity().id;
     reply.namespace_id = identity.namespace_id;
