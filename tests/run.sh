@@ -50,7 +50,7 @@ run_ctest() {
   local results=$PWD/$1/results.xml whole=$((1 << 26)) status counts
   rm -f "$results"
   "${launcher[@]}" ctest --test-dir "$1" --output-on-failure --no-tests=error --timeout 600 \
-    --output-junit "$results" --test-output-size-passed "$whole" \
+    --parallel "$(nproc)" --output-junit "$results" --test-output-size-passed "$whole" \
     --test-output-size-failed "$whole" "${@:2}" "${ctest_arguments[@]}"
   status=$?
   read -ra counts < <(/usr/bin/python3 tests/count_cases.py "$results") || return
