@@ -1,0 +1,75 @@
+"""Runs rdma-core's Python suite, as Debian ships it, on the device that `vrnic run` provides.
+
+Arguments are passed to unittest as name patterns, to run only some of the tests.
+"""
+
+import collections
+import gzip
+import importlib
+import importlib.util
+import os
+import re
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SHIPPED_SUITE = Path("/usr/share/doc/rdma-core/tests")
+# It builds whole QPs through DEVX, the card's firmware interface.
+LEFT_OUT = "test_mlx5_devx"
+FEWEST_PASSES = 100
+SKIP_STATUS = 77
+
+
+def unpack_suite(folder: Path) -> list[str]:
+    """Copies the suite, of which Debian compresses the longer files, and names its modules."""
+    package = folder / "tests"
+    package.mkdir()
+    for source in SHIPPED_SUITE.glob("*.py*"):
+        content = source.read_bytes()
+        if source.suffix == ".gz":
+            content = gzip.decompress(content)
+        (package / source.name.removesuffix(".gz")).write_bytes(content)
+    sys.path[:0] = [str(folder), str(package)]
+    return [f"tests.{path.stem}" for path in sorted(package.glob("test_*.py"))
+            if path.stem != LEFT_OUT]
+
+
+def load_suite(modules: list[str], patterns: list[str]) -> unittest.TestSuite:
+    del sys.argv[1:]  # The suite reads options of its own from the command line.
+    importlib.import_module("args_parser").parser.parse_args()
+    loader = unittest.TestLoader()
+    loader.testNamePatterns = [f"*{pattern}*" for pattern in patterns] or None
+    return loader.loadTestsFromNames(modules)
+
+
+def print_skips(skipped: list[tuple[unittest.TestCase, str]]) -> None:
+    kinds = collections.Counter(
+        (type(test).__module__.removeprefix("tests."), re.sub(r"\s+", " ", reason))
+        for test, reason in skipped)
+    for (module, reason), count in sorted(kinds.items()):
+        print(f"{count:4} skipped in {module}: {reason}")
+
+
+def main() -> int:
+    if not SHIPPED_SUITE.is_dir() or importlib.util.find_spec("pyverbs") is None:
+        print(f"This needs Debian's python3-pyverbs, with its files under {SHIPPED_SUITE}.")
+        return 1 if os.environ.get("CI") == "true" else SKIP_STATUS
+
+    patterns = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        suite = load_suite(unpack_suite(Path(folder)), patterns)
+        result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1).run(suite)
+
+    print_skips(result.skipped)
+    failed = len(result.failures) + len(result.errors)
+    passed = result.testsRun - len(result.skipped) - failed
+    print(f"{passed} passed, {failed} failed, {len(result.skipped)} skipped")
+    if not patterns and passed < FEWEST_PASSES:
+        print(f"At least {FEWEST_PASSES} must pass.")
+        return 1
+    return 0 if result.wasSuccessful() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

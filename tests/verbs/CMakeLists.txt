@@ -1,0 +1,50 @@
+pkg_check_modules(STOCK_VERBS REQUIRED IMPORTED_TARGET libibverbs libmlx5)
+
+add_executable(verbs_test
+  fixture/completion_queue.cc
+  fixture/device.cc
+  fixture/endpoint.cc
+  fixture/links.cc
+  fixture/process.cc
+  fixture/region.cc
+  fixture/work.cc
+  cq_test.cc
+  datagram_test.cc
+  domain_test.cc
+  error_test.cc
+  lifetime_test.cc
+  mlx5_ring_test.cc
+  notification_test.cc
+  object_test.cc
+  port_test.cc
+  posting_test.cc
+  protection_test.cc
+  qp_state_test.cc
+  random_walk_test.cc
+  registration_test.cc
+  retry_test.cc
+  srq_test.cc
+  transfer_test.cc
+  window_test.cc)
+target_link_libraries(verbs_test PRIVATE GTest::gmock_main GTest::gmock PkgConfig::STOCK_VERBS)
+add_dependencies(verbs_test vrnicd vrnic_agent vrnic_cli vrnic_preload)
+# The suite waits far more than it computes, so optimising it would cost more time than it saves.
+target_compile_options(verbs_test PRIVATE -O0)
+
+# Runs the tests that FILTER names on three devices of MODEL, the last on a shard of its own.
+function(add_verbs_test name model filter)
+  add_test(NAME ${name}
+    COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/vrnic run --private
+            --model ${model}:shard=0 --model ${model}:shard=0 --model ${model}:shard=1
+            -- $<TARGET_FILE:verbs_test> --gtest_filter=${filter})
+  # mlx5 has every feature that the suite uses, so a skip would hide a loss.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "SKIPPED")
+endfunction()
+
+add_verbs_test(verbs.one_device mlx5 OneDevice.*)
+add_verbs_test(verbs.every_link mlx5 EveryLink.*)
+add_verbs_test(verbs.every_path mlx5 EveryPath.*)
+add_verbs_test(verbs.own_daemon mlx5 OwnDaemon.*)
+if(NOT VRNIC_SANITIZE)  # It would take minutes there.
+  add_verbs_test(verbs.churn mlx5 Churn.*)
+endif()
