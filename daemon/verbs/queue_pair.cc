@@ -57,6 +57,8 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
   std::unique_ptr<ReceiveRing> receive_ring;
   if (spec.receive_ring) {
     VRNIC_ASSIGN_OR_RETURN(receive_ring, context.format().MakeReceiveRing(*spec.receive_ring));
+    capacity.max_recv_wr = receive_ring->size();
+    capacity.max_recv_sge = receive_ring->max_sges();
   }
   return context.Make<QueuePair>(spec, std::move(send_ring), std::move(receive_ring));
 }

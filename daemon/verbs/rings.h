@@ -67,6 +67,8 @@ class ReceiveRing : public WorkRing {
   // Decodes the `position`th receive. It is called once for each, in order. Even a fault sets the
   // request's tag.
   virtual Fault Decode(uint32_t position, ReceiveRequest& request) = 0;
+  // How many SGEs an entry has room for.
+  virtual uint32_t max_sges() const = 0;
 
  protected:
   using WorkRing::WorkRing;

@@ -61,6 +61,9 @@ class ScatterRing final : public ReceiveRing {
         linked_(linked) {}
 
   Fault Decode(uint32_t position, ReceiveRequest& request) override;
+  uint32_t max_sges() const override {
+    return entries().stride() / sizeof(mlx5_wqe_data_seg) - (linked_ ? 1 : 0);
+  }
 
  private:
   uint32_t LoadCounter() const override { return be32toh(counter_.Load()); }

@@ -94,6 +94,9 @@ class Receives final : public ReceiveRing {
     request.sges.Clear();
     return DecodeSges(reader, receive.count, request.sges);
   }
+  uint32_t max_sges() const override {
+    return (entries().stride() - sizeof(abi::NativeReceive)) / sizeof(abi::NativeSge);
+  }
 
  private:
   uint32_t LoadCounter() const override { return posted_.Load(); }
