@@ -9,8 +9,8 @@ absl::StatusOr<SharedReceiveQueue*> SharedReceiveQueue::Create(Context& context,
   const Device& device = context.device();
   const Limits& limits = device.limits();
   if (!device.features().srq) return Error(EOPNOTSUPP, "%s has no SRQs", device.name());
-  if (spec.max_wr == 0 || spec.max_wr > limits.max_srq_wr || spec.max_sge > limits.max_srq_sge) {
-    return Error(EINVAL, "an SRQ of %s takes 1 to %d receives of %d SGEs, not %d of %d",
+  if (spec.max_wr > limits.max_srq_wr || spec.max_sge > limits.max_srq_sge) {
+    return Error(EINVAL, "an SRQ of %s takes up to %d receives of %d SGEs, not %d of %d",
                  device.name(), limits.max_srq_wr, limits.max_srq_sge, spec.max_wr, spec.max_sge);
   }
   VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeSharedRing(spec.ring));
