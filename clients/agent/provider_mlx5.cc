@@ -15,6 +15,7 @@ constexpr uint32_t kMlx5Segment = 16;
 constexpr uint32_t kMlx5LargestSend = 1024;
 constexpr uint32_t kMlx5LargestReceive = 512;
 constexpr uint32_t kMlx5RecordBytes = 8;
+constexpr uint32_t kMlx5CqIndices = 1 << 24;
 
 // Doorbell registers. Thread domains take dynamic ones.
 constexpr uint32_t kMlx5MostStaticRegisters = 512;
@@ -51,6 +52,8 @@ uint64_t NanosecondsOn() {
 
 absl::StatusOr<QueueLayout> Mlx5CqLayout(uint64_t address, uint32_t cqe, uint32_t stride) {
   if (stride != 64 && stride != 128) return Error(EINVAL, "a CQE has 64 or 128 bytes");
+  // The library's arithmetic overflows on such a size, so that no ring is there to be shared.
+  if (cqe >= kMlx5CqIndices) return Error(EINVAL, "no mlx5 CQ holds %u completions", cqe);
   const Range entries{address, std::bit_ceil(cqe + uint64_t{1}) * stride};
   return QueueLayout{.buffer = entries, .ring = {entries, stride}};
 }
