@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <csignal>
 #include <string_view>
@@ -97,13 +96,10 @@ void Accept(Agent& agent) {
   sigaddset(&endings, SIGTERM);
   sigprocmask(SIG_BLOCK, &endings, nullptr);
   const ipc::UniqueFd ending(signalfd(-1, &endings, SFD_CLOEXEC));
-  const ipc::UniqueFd parent(static_cast<int>(syscall(SYS_pidfd_open, getppid(), 0)));
 
   Agent agent(runtime_dir);
-  pollfd waits[] = {
-      {ending.get(), POLLIN, 0}, {parent.get(), POLLIN, 0}, {abi::kAgentListenerFd, POLLIN, 0}};
-  while (TEMP_FAILURE_RETRY(poll(waits, std::size(waits), -1)) > 0 && waits[0].revents == 0 &&
-         waits[1].revents == 0) {
+  pollfd waits[] = {{ending.get(), POLLIN, 0}, {abi::kAgentListenerFd, POLLIN, 0}};
+  while (TEMP_FAILURE_RETRY(poll(waits, std::size(waits), -1)) > 0 && waits[0].revents == 0) {
     Accept(agent);
   }
   agent.trees.RemoveAll();

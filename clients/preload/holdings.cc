@@ -37,6 +37,9 @@ constexpr size_t kHoldingBuckets = 1 << 14;
 // A run costs up to four mappings, and a process may have about 65,000.
 constexpr size_t kMaxRegionRuns = 4096;
 
+// Pages exist twice while they move, so a large region goes in steps.
+constexpr size_t kLargestMove = size_t{32} << 20;
+
 struct Bucket {
   Holding* first;
 };
@@ -87,7 +90,8 @@ void LetGo(const Run& run) {
   for (SegmentPage& page : pages) --page.holders;
   for (size_t first = 0, end = 1; first < pages.size(); first = end++) {
     if (pages[first].holders != 0) continue;
-    while (end < pages.size() && pages[end].holders == 0 && Follows(pages[end], pages[end - 1])) {
+    while (end < pages.size() && (end - first) * PageSize() < kLargestMove &&
+           pages[end].holders == 0 && Follows(pages[end], pages[end - 1])) {
       ++end;
     }
     MoveOut(run.Part(first * PageSize(), (end - first) * PageSize()));
@@ -167,8 +171,13 @@ bool MoveRegionPages(Holding& holding, const Vma& vma, Span pages) {
   const auto unguarded = policy == MovePolicy::kAlways ? Unguarded::kProceed : Unguarded::kRefuse;
   for (Span part; !(part = FirstUnregisteredRun(rest)).empty(); rest.begin = part.end) {
     const Run run = FindFreeRun(part);
-    if (run.segment == nullptr || !MoveIn(vma, part, run, unguarded)) break;
-    if (!Hold(holding, run, part.begin)) return false;
+    if (run.segment == nullptr) return true;
+    for (size_t done = 0; done < run.size; done += kLargestMove) {
+      const Run step = run.Part(done, std::min(kLargestMove, run.size - done));
+      const uintptr_t address = part.begin + done;
+      if (!MoveIn(vma, {address, address + step.size}, step, unguarded)) return true;
+      if (!Hold(holding, step, address)) return false;
+    }
     // This may be a whole allocation, which mremap would grow over other pages of the segment.
     // Advice that differs splits it in two mappings, which mremap refuses, and realloc then copies.
     if (part == holding.bytes) AdvisePages({part.begin, part.begin + PageSize()}, MADV_RANDOM);

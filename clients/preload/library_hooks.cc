@@ -12,7 +12,8 @@ namespace {
 
 // RTLD_NEXT does not see a libibverbs that came with a plugin, such as a Python module.
 void* FindInLibibverbs(const char* symbol) {
-  if (void* found = dlsym(RTLD_NEXT, symbol)) return found;
+  constexpr char kVersion[] = "IBVERBS_1.1";
+  if (void* found = dlvsym(RTLD_NEXT, symbol, kVersion)) return found;
   const char* path = nullptr;
   dl_iterate_phdr(
       [](dl_phdr_info* object, size_t /*size*/, void* result) {
@@ -23,7 +24,7 @@ void* FindInLibibverbs(const char* symbol) {
       &path);
   void* library = path != nullptr ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   if (library == nullptr) return nullptr;
-  void* found = dlsym(library, symbol);
+  void* found = dlvsym(library, symbol, kVersion);
   dlclose(library);
   return found;
 }

@@ -173,9 +173,14 @@ VRNIC_PATH_HOOK(ssize_t, readlinkat, (int at, const char* path, char* to, size_t
                 (at, path, to, room))
 VRNIC_PATH_HOOK(ssize_t, __readlink_chk, (const char* path, char* to, size_t room, size_t size),
                 (path, to, room, size))
-VRNIC_PATH_HOOK(char*, realpath, (const char* path, char* to), (path, to))
 VRNIC_PATH_HOOK(char*, __realpath_chk, (const char* path, char* to, size_t size), (path, to, size))
 VRNIC_PATH_HOOK(char*, canonicalize_file_name, (const char* path), (path))
+
+// Before glibc 2.36, RTLD_NEXT finds the oldest realpath, which cannot allocate its result.
+VRNIC_HOOK(char*, realpath, (const char* path, char* to)) {
+  if (to == nullptr) return Hook_canonicalize_file_name(path);
+  return Redirect(path, [&](const char* found) { return next_realpath(found, to); });
+}
 
 // What programs built against a glibc older than 2.33 call.
 VRNIC_EXPORT(int, __xstat, (int, const char* path, struct stat* info)) {

@@ -51,6 +51,13 @@ Section::Section() : errno_(errno) {
   sigset_t blocked;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGSYS, SIGTRAP}) sigdelset(&blocked, fault);
+  // A program that waits for a stalled daemon can still be ended, if no handler has to run.
+  for (const int ending : {SIGINT, SIGTERM}) {
+    struct sigaction action;
+    if (sigaction(ending, nullptr, &action) == 0 && action.sa_handler == SIG_DFL) {
+      sigdelset(&blocked, ending);
+    }
+  }
   pthread_sigmask(SIG_BLOCK, &blocked, &signals_);
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation_);
   pthread_mutex_lock(&library_lock);
