@@ -1,0 +1,105 @@
+"""Newer software from conda-forge: rdma-core, UCX and Open MPI. It is installed once, in build/."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import harness
+
+PREFIX = harness.BUILD / "conda"
+PACKAGES = ("rdma-core=65", "ucx=1.22", "openmpi=5.0")
+DEVICE = "mlx5_0:1"
+
+
+def install():
+    """Returns why the packages cannot be had, or None."""
+    done = PREFIX / "installed"
+    if done.exists() and done.read_text().split() == list(PACKAGES):
+        return None
+    if not shutil.which("micromamba"):
+        return "micromamba is not installed, and is needed for conda-forge's packages"
+    shutil.rmtree(PREFIX, ignore_errors=True)
+    channel = ("--override-channels", "-c", "conda-forge")
+    subprocess.run(["micromamba", "create", "-y", "-q", "-p", PREFIX, *channel, *PACKAGES], check=True)
+    done.write_text(" ".join(PACKAGES))
+    return None
+
+
+class CondaTest(harness.TestCase):
+    def setUp(self):
+        super().setUp()
+        if obstacle := install():
+            self.cannot_run(obstacle)
+        # The packages cannot be moved, so if they lie where only root can reach, root runs them.
+        if subprocess.run(["test", "-x", PREFIX / "bin"], **harness.AS_USER).returncode != 0:
+            harness.AS_USER.clear()
+        host = self.private_host()
+        self.host = host.with_variables(PATH=f"{PREFIX}/bin:{host.environment['PATH']}")
+
+
+class RdmaCore(CondaTest):
+    def test_devinfo(self):
+        report = self.host.run(PREFIX / "bin/ibv_devinfo", "-v").stdout
+        for text in ("mlx5_0", "PORT_ACTIVE", "RoCE v2"):
+            self.assertIn(text, report)
+
+    def test_pingpongs(self):
+        for kind, *options in (["rc"], ["rc", "-e"], ["rc", "-N"], ["uc"], ["ud"], ["srq"]):
+            with self.subTest(kind=kind, options=options):
+                program = PREFIX / f"bin/ibv_{kind}_pingpong"
+                for end in self.host.pair(program, "-g", 0, "-c", "-n", 200, *options):
+                    self.assertIn("200 iters", end.stdout)
+                    self.assertNotIn("invalid data", end.stdout)
+
+
+class Ucx(CondaTest):
+    def perftest(self, transport, *tests):
+        for test, size in tests:
+            with self.subTest(test=test):
+                before = self.host.counters()["received_bytes"]
+                layout = "bcopy" if size < 4096 else "zcopy"
+                options = ("-t", test, "-s", size, "-D", layout, "-n", 500, "-w", 10)
+                _, client = self.host.pair("ucx_perftest", "-d", DEVICE, "-x", transport, *options)
+                self.assertIn("Final:", client.stdout)
+                self.assertGreaterEqual(self.host.counters()["received_bytes"] - before, 500 * size)
+
+    def test_rc_verbs(self):
+        self.perftest("rc_verbs", ("am_lat", 64), ("am_bw", 1024), ("put_bw", 65536), ("get", 65536))
+
+    def test_rc_mlx5(self):
+        self.perftest("rc_mlx5", ("am_lat", 64), ("am_bw", 1024), ("put_bw", 65536), ("get", 65536))
+
+    def test_ud_verbs(self):
+        self.perftest("ud_verbs", ("am_lat", 64), ("am_bw", 1024))
+
+    def test_ud_mlx5(self):
+        self.perftest("ud_mlx5", ("am_lat", 64), ("am_bw", 1024))
+
+    def test_program_under_its_memory_hooks(self):
+        guest = shutil.copy(harness.BUILD / "bin/host_plain", self.folder)
+        hooked = f"{self.host.environment['LD_PRELOAD']}:{PREFIX}/lib/libucs.so.0"
+        self.assertEqual(self.host.with_variables(LD_PRELOAD=hooked).run(guest).stdout, "moved 0\n")
+
+
+class OpenMpi(CondaTest):
+    def test_collectives_over_ucx(self):
+        program = self.folder / "collectives"
+        source = Path(__file__).with_name("collectives.c")
+        subprocess.run(
+            [PREFIX / "bin/mpicc", "-O1", "-Wl,--allow-shlib-undefined", source, "-o", program],
+            env=os.environ | {"OMPI_CC": "cc"},
+            check=True,
+        )
+        for transports in ("rc_verbs,ud_verbs", "rc_mlx5,ud_mlx5"):
+            with self.subTest(transports=transports):
+                before = self.host.counters()["received_bytes"]
+                host = self.host.with_variables(UCX_TLS=f"{transports},self", UCX_NET_DEVICES=DEVICE)
+                ranks = ("-n", 4, "--oversubscribe", "--bind-to", "none", "--allow-run-as-root")
+                only_ucx = ("--mca", "pml", "ucx", "--mca", "btl", "self")
+                collectives = ("--mca", "coll", "basic,tuned,libnbc,self")
+                loopback = ("--prtemca", "oob_tcp_if_include", "lo")
+                result = host.run("mpirun", *ranks, *loopback, *only_ucx, *collectives, program)
+                self.assertIn("4 ranks, 0 mistakes", result.stdout)
+                # The largest all-to-all alone: 12 messages of 2 MiB.
+                self.assertGreater(self.host.counters()["received_bytes"] - before, 24 << 20)
