@@ -72,13 +72,19 @@ absl::StatusOr<SharedBytes> ClientMemory::Find(uint32_t segment, uint64_t offset
 }
 
 bool ClientMemory::Read(ClientAddress from, std::span<std::byte> into) const {
-  return pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(from)) ==
-         std::ssize(into);
+  return CopiedAll(pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(from)),
+                   std::ssize(into));
 }
 
 bool ClientMemory::Write(ClientAddress to, std::span<const std::byte> bytes) const {
-  return pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(to)) ==
-         std::ssize(bytes);
+  return CopiedAll(pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(to)),
+                   std::ssize(bytes));
+}
+
+bool ClientMemory::CopiedAll(ssize_t copied, ssize_t wanted) const {
+  // An address that is merely unmapped gives EIO instead.
+  if (copied == 0 && wanted != 0) vanished_ = true;
+  return copied == wanted;
 }
 
 }  // namespace vrnic::daemon

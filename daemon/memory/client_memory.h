@@ -44,11 +44,18 @@ class ClientMemory {
   bool Read(ClientAddress from, std::span<std::byte> into) const;
   bool Write(ClientAddress to, std::span<const std::byte> bytes) const;
 
+  // Whether Read or Write has found the whole address space gone, as it is once the process has
+  // begun to exit, and a little before its socket closes.
+  bool vanished() const { return vanished_; }
+
   // How many threads are stuck in Read or Write.
   std::atomic<int>& stalled_copies() { return stalled_copies_; }
 
  private:
+  bool CopiedAll(ssize_t copied, ssize_t wanted) const;
+
   ipc::UniqueFd descriptor_;
+  mutable std::atomic<bool> vanished_ = false;
   std::atomic<int> stalled_copies_ = 0;
 
   mutable std::mutex mutex_;

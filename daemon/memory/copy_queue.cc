@@ -113,9 +113,12 @@ void CopyQueue::Finish(CopyJob& job) {
     jobs_.insert(jobs_.begin() + static_cast<ptrdiff_t>(next_), stall.mapped().begin(),
                  stall.mapped().end());
   }
-  job.state = CopyJob::State::kFinished;
+  const bool vanished = job.memory().vanished();
   job.regions.clear();
   job.source = {};
+  // A dying client's QPs fall silent until they are freed, so that their peers get retry errors.
+  if (vanished) return;
+  job.state = CopyJob::State::kFinished;
   if (job.waiter != nullptr) job.waiter->OnCopyFinished();
 }
 
