@@ -115,6 +115,7 @@ void Responder::OnDuplicate(const Burst& request) {
     if (!owed_) owed_ = {Syndrome::kAck, expected_ - 1};
     return;
   }
+  response.repeated = true;
   // The requester has gone back, and will ask again for all that follows.
   while (!responses_.empty() && responses_.back().psn.DistanceFrom(request.psn) >= 0) {
     responses_.PopBack();
@@ -257,7 +258,12 @@ Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
       attributes.responder_resources == 0 || (is_atomic && !qp_.device().features().atomics)) {
     return Fault::kOperationDisabled;
   }
-  if (responses_.size() >= attributes.responder_resources) return Fault::kTooManyReads;
+  if (responses_.size() >= attributes.responder_resources) {
+    if (!responses_.front().repeated) return Fault::kTooManyReads;
+    // The requester could not ask for more unless the first answer had reached it after all.
+    responses_.Pop();
+    source_.Cancel();
+  }
   if (request.remote_length > qp_.device().limits().max_message_bytes) return Fault::kPacketLength;
   if (is_atomic && request.remote_address % sizeof(uint64_t) != 0) return Fault::kMisalignedAtomic;
 

@@ -47,6 +47,7 @@ class Responder {
     Psn psn;
     bool is_atomic;
     bool started;
+    bool repeated;  // It answers a duplicate.
     Sge range;
     uint64_t original;
   };
