@@ -1,0 +1,143 @@
+#include "tests/sim/node.h"
+
+#include <gtest/gtest.h>
+
+#include "daemon/formats/formats.h"
+#include "daemon/models/model.h"
+#include "daemon/transport/endpoint.h"
+#include "daemon/verbs/memory_region.h"
+#include "proto/ipc/attach_client.h"
+
+namespace vrnic::daemon::sim {
+namespace {
+
+constexpr Access kEverything =
+    Access::kLocalWrite | Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
+constexpr size_t kRingEntries = 256;
+
+template <typename Header>
+struct WithSge {
+  Header header;
+  abi::NativeSge sge;
+};
+
+}  // namespace
+
+struct Node::Layout {
+  uint8_t memory[kMemoryBytes];
+  abi::NativeCompletion completions[4 * kRingEntries];
+  WithSge<abi::NativeSend> sends[kRingEntries];
+  WithSge<abi::NativeReceive> receives[kRingEntries];
+  abi::NativeCqRecord cq_record;
+  abi::NativeQueueRecord send_record;
+  abi::NativeQueueRecord receive_record;
+};
+
+Node::Node(World& world, uint32_t id, QpType type, bool mapped)
+    : world_(world),
+      gid_(Gid::FromIpv4({127, 0, 0, static_cast<uint8_t>(id)})),
+      client_memory_(
+          ClientMemory::Create(ipc::UniqueFd(open("/proc/self/mem", O_RDWR | O_CLOEXEC))).value()),
+      device_({.id = id, .name = "sim", .card = kMlx5Model.card}, *this, nullptr) {
+  const ipc::UniqueFd memfd = ipc::CreateSealedMemory("sim", sizeof(Layout));
+  EXPECT_TRUE(client_memory_->AddSegment(memfd.get()).ok());
+  mapping_ = ipc::Mapping::Create(memfd.get(), sizeof(Layout)).value();
+  layout_ = reinterpret_cast<Layout*>(mapping_.bytes().data());
+  device_.SetPortAddresses(device_.port(1), {{gid_, "lo", 1}});
+  world.Join(device_);
+
+  Context& context =
+      context_.emplace(device_, id, NativeFormat(), EventQueue<AsyncEvent>::Create(events_).value(),
+                       ring_for_receives_);
+  ProtectionDomain* domain = context.Make<ProtectionDomain>().value();
+  const std::span<uint8_t> shared = mapped ? memory() : memory().subspan(20480, 40960);
+  const auto address = reinterpret_cast<uint64_t>(memory().data());
+  const Region::Extent extent{ClientAddress{reinterpret_cast<uint64_t>(shared.data())},
+                              Shared(shared.data(), shared.size())};
+  const auto region =
+      Region::Create(client_memory_, ClientAddress{address}, kMemoryBytes, {extent}).value();
+  key_ = MemoryRegion::Create(context, {domain, region, address, kEverything | Access::kZeroBased})
+             .value()
+             ->grant()
+             .key;
+  cq_ =
+      CompletionQueue::Create(context, {RingOf(layout_->completions, layout_->cq_record)}).value();
+  qp_ = QueuePair::Create(context,
+                          {.type = type,
+                           .domain = domain,
+                           .send_cq = cq_,
+                           .receive_cq = cq_,
+                           .send_ring = RingOf(layout_->sends, layout_->send_record),
+                           .receive_ring = RingOf(layout_->receives, layout_->receive_record),
+                           .signal_all = true})
+            .value();
+}
+
+void Node::ConnectTo(const Node& peer, const Settings& settings) {
+  QpChange to_rtr{.state = QpState::kRtr,
+                  .address = AddressVector{.destination = peer.gid_, .port = 1, .global = true},
+                  .path_mtu = settings.mtu,
+                  .receive_psn = settings.first_psn,
+                  .destination_qp = peer.qp_->number()};
+  QpChange to_rts{.state = QpState::kRts, .send_psn = settings.first_psn};
+  if (qp_->type() == QpType::kRc) {
+    to_rtr.min_rnr_timer = settings.min_rnr_timer;
+    to_rtr.responder_resources = to_rts.initiator_depth = settings.depth;
+    to_rts.timeout = settings.timeout;
+    to_rts.retry_count = settings.retry_count;
+    to_rts.rnr_retry = settings.rnr_retry;
+  }
+  const QpChange to_init{
+      .state = QpState::kInit, .access = kEverything, .pkey_index = 0, .port = 1};
+  for (const QpChange& change : {to_init, to_rtr, to_rts}) {
+    ASSERT_EQ(qp_->Modify(change), absl::OkStatus());
+  }
+}
+
+void Node::Post(abi::NativeSend send, uint32_t offset, uint32_t length) {
+  send.count = 1;
+  layout_->sends[layout_->send_record.posted++ % kRingEntries] = {send, SgeAt(offset, length)};
+  if (qp_->transport().HasNewWork()) qp_->transport().Wake();
+}
+
+void Node::PostTo(const Node& peer, abi::NativeSend send, uint32_t offset, uint32_t length) {
+  send.remote_key = static_cast<uint32_t>(peer.key_);
+  Post(send, offset, length);
+}
+
+void Node::PostReceive(uint64_t id, uint32_t offset, uint32_t length) {
+  layout_->receives[layout_->receive_record.posted++ % kRingEntries] = {{.id = id, .count = 1},
+                                                                        SgeAt(offset, length)};
+}
+
+std::vector<abi::NativeCompletion> Node::Completions(bool received) const {
+  std::vector<abi::NativeCompletion> found;
+  for (const abi::NativeCompletion& completion :
+       std::span(layout_->completions).first(cq_->produced())) {
+    if (((completion.flags & abi::kNativeReceived) != 0) == received) found.push_back(completion);
+  }
+  return found;
+}
+
+std::span<uint8_t> Node::memory() const { return layout_->memory; }
+
+std::unique_ptr<QpTransport> Node::MakeTransport(QueuePair& qp) {
+  return std::make_unique<Endpoint>(qp, world_.scheduler, world_.copies, world_);
+}
+
+template <typename Entries, typename Record>
+RingMemory Node::RingOf(Entries& entries, Record& record) const {
+  return {RingView::Create(Shared(&entries, sizeof entries), sizeof entries[0]).value(),
+          Shared(&record, sizeof record)};
+}
+
+SharedBytes Node::Shared(const void* start, size_t length) const {
+  const auto offset = static_cast<const std::byte*>(start) - mapping_.bytes().data();
+  return client_memory_->Find(1, offset, length).value();
+}
+
+abi::NativeSge Node::SgeAt(uint32_t offset, uint32_t length) const {
+  return {offset, length, static_cast<uint32_t>(key_)};
+}
+
+}  // namespace vrnic::daemon::sim

@@ -1,0 +1,72 @@
+// A device with one QP, and the client that drives it through native rings.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/queue_pair.h"
+#include "proto/abi/native_ring.h"
+#include "tests/sim/world.h"
+
+namespace vrnic::daemon::sim {
+
+struct Settings {
+  uint32_t mtu = 256;
+  uint32_t timeout = 12;
+  uint32_t retry_count = 7;
+  uint32_t rnr_retry = kEndlessRnrRetry;
+  uint32_t min_rnr_timer = 1;
+  uint32_t depth = 4;
+  Psn first_psn;
+};
+
+class Node final : private DeviceHost {
+ public:
+  static constexpr uint32_t kMemoryBytes = 1 << 18;
+
+  // Unless `mapped`, only the middle of its memory is in shared pages.
+  Node(World& world, uint32_t id, QpType type = QpType::kRc, bool mapped = true);
+
+  void ConnectTo(const Node& peer, const Settings& settings);
+
+  // Offsets are into each node's memory. The request is signalled.
+  void Post(abi::NativeSend send, uint32_t offset, uint32_t length);
+  void PostTo(const Node& peer, abi::NativeSend send, uint32_t offset, uint32_t length);
+  void PostReceive(uint64_t id, uint32_t offset, uint32_t length);
+
+  // Every completion so far.
+  std::vector<abi::NativeCompletion> Completions(bool received) const;
+  uint64_t completed() const { return cq_->produced(); }
+
+  std::span<uint8_t> memory() const;
+  QueuePair& qp() const { return *qp_; }
+  const DeviceCounters& counters() const { return device_.counters(); }
+
+ private:
+  struct Layout;
+
+  Scheduler& scheduler() override { return world_.scheduler; }
+  std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) override;
+  std::optional<Mac> Resolve(const Gid& /*destination*/) override { return Mac(); }
+
+  template <typename Entries, typename Record>
+  RingMemory RingOf(Entries& entries, Record& record) const;
+  SharedBytes Shared(const void* start, size_t length) const;
+  abi::NativeSge SgeAt(uint32_t offset, uint32_t length) const;
+
+  World& world_;
+  Gid gid_;
+  std::shared_ptr<ClientMemory> client_memory_;
+  ipc::Mapping mapping_;
+  Layout* layout_ = nullptr;
+  Device device_;
+  std::atomic<uint32_t> ring_for_receives_ = 0;
+  ipc::UniqueFd events_;
+  std::optional<Context> context_;
+  CompletionQueue* cq_ = nullptr;
+  QueuePair* qp_ = nullptr;
+  Key key_{};
+};
+
+}  // namespace vrnic::daemon::sim
