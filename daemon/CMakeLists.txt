@@ -1,5 +1,5 @@
 # Each folder uses only those before it.
-foreach(layer memory verbs formats models wire transport fabric lab engine control telemetry)
+foreach(layer memory verbs formats models wire transport cm fabric lab engine control telemetry)
   add_subdirectory(${layer})
 endforeach()
 

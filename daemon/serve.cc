@@ -7,6 +7,7 @@
 
 #include "daemon/control/agent_keeper.h"
 #include "daemon/control/attach_server.h"
+#include "daemon/control/cm_host.h"
 #include "daemon/control/rpc_server.h"
 #include "daemon/control/runtime_folder.h"
 #include "daemon/telemetry/http_server.h"
@@ -60,6 +61,7 @@ absl::Status Serve(const Options& options) {
   VRNIC_ASSIGN_OR_RETURN(const RuntimeFolder folder, RuntimeFolder::Take(options.runtime_dir));
   VRNIC_ASSIGN_OR_RETURN(const auto engine, Engine::Start(options.shards));
   VRNIC_ASSIGN_OR_RETURN(const auto inventory, Inventory::Create(*engine, options.devices));
+  CmHost cm(*engine, *inventory);
   ClientRegistry clients(*inventory, [] { kill(getpid(), kIdleSignal); });
 
   std::unique_ptr<HttpServer> http;
@@ -67,7 +69,7 @@ absl::Status Serve(const Options& options) {
     VRNIC_ASSIGN_OR_RETURN(http, HttpServer::Start(options.http_address, *inventory, clients));
     spdlog::info("metrics are at http://{}/metrics", http->address());
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(folder.path(), *inventory, clients,
+  VRNIC_ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(folder.path(), *inventory, clients, cm,
                                                           http != nullptr ? http->address() : ""));
   std::optional<AgentKeeper> agent;
   if (const std::string program = AgentKeeper::FindProgram(); !program.empty()) {

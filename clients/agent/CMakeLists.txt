@@ -1,5 +1,7 @@
 add_executable(
   vrnic_agent
+  cm_file.cc
+  cm_layouts.cc
   command.cc
   command_table.cc
   device_attributes.cc

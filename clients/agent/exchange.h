@@ -10,6 +10,7 @@
 #include "proto/ipc/status.h"
 #include "proto/ipc/unique_fd.h"
 #include "proto/vrnic/v1/call.h"
+#include "vrnic/v1/cm.grpc.pb.h"
 #include "vrnic/v1/verbs.grpc.pb.h"
 
 namespace vrnic::agent {
@@ -31,7 +32,8 @@ T Decode(Bytes bytes) {
 
 // The daemon's services. A stub registers all its methods when it is made, so they are kept.
 using Verbs = v1::Verbs::Stub;
-using Services = std::tuple<Verbs>;
+using Cm = v1::ConnectionManager::Stub;
+using Services = std::tuple<Verbs, Cm>;
 
 class Exchange {
  public:

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "clients/agent/cm_file.h"
+
 namespace vrnic::agent {
 namespace {
 
@@ -23,6 +25,11 @@ constexpr FileOperations kFileOperations[] = {
      .close = CloseVerbsFile},
     {.kind = abi::FileKind::kCompletionChannel, .close = CloseCompletionChannel},
     {.kind = abi::FileKind::kNetlink, .write = WriteNetlink},
+    {.kind = abi::FileKind::kCm,
+     .device_prefix = kCmFileName,
+     .open = OpenCmFile,
+     .write = WriteCmFile,
+     .close = CloseCmFile},
 };
 
 absl::Status OpenFile(Exchange& exchange) {

@@ -21,8 +21,9 @@ constexpr std::chrono::milliseconds kPauseWhenExhausted(50);
 
 struct Agent {
   explicit Agent(const std::string& runtime_dir)
-      : daemon(v1::OpenChannel(runtime_dir)), trees(runtime_dir) {}
+      : channel(v1::OpenChannel(runtime_dir)), daemon(channel, channel), trees(runtime_dir) {}
 
+  std::shared_ptr<grpc::Channel> channel;
   Services daemon;
   TreeWriter trees;
 };

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "clients/agent/cm_file.h"
 #include "clients/agent/device_attributes.h"
 #include "clients/agent/files.h"
 #include "clients/agent/provider.h"
@@ -117,6 +118,13 @@ NetlinkBodies GetPorts(const NetlinkQuery& query) {
 
 NetlinkBodies GetCharacterDevice(const NetlinkQuery& query) {
   const std::string type = query.Text(RDMA_NLDEV_ATTR_CHARDEV_TYPE);
+  if (type == kCmFileName) {
+    NetlinkBody body;
+    body.Put<uint64_t>(RDMA_NLDEV_ATTR_CHARDEV, kCmDeviceNumber);
+    body.Put<uint64_t>(RDMA_NLDEV_ATTR_CHARDEV_ABI, kCmAbiVersion);
+    body.PutText(RDMA_NLDEV_ATTR_CHARDEV_NAME, kCmFileName);
+    return std::vector{body};
+  }
   if (type != "uverbs") return Error(ENOENT, "vrnic has no %s device", type);
   VRNIC_ASSIGN_OR_RETURN(const v1::Device* device, query.NamedDevice());
   VRNIC_ASSIGN_OR_RETURN(const Provider* provider, FindProvider(*device));

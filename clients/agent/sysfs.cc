@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "clients/agent/cm_file.h"
 #include "clients/agent/device_attributes.h"
 #include "clients/agent/provider.h"
 
@@ -146,7 +147,10 @@ void DescribeDeviceFolders(const Folder& root, const v1::Device& device, const P
 Tree DescribeDevices(const v1::ListVisibleDevicesResponse& listing) {
   Tree tree;
   const Folder root(tree);
-  root / "dev/infiniband";
+  (root / "dev/infiniband").Link(kCmFileName, "/dev/null");
+  const Folder cm = root / "sys/class/misc" / kCmFileName;
+  cm.File("abi_version", kCmAbiVersion);
+  cm.File("dev", absl::StrCat(kCmMajor, ":", kCmMinor));
   root / "sys/class/infiniband";
   (root / "sys/class/infiniband_verbs").File("abi_version", IB_USER_VERBS_ABI_VERSION);
   for (const v1::Device& device : listing.devices()) {

@@ -10,6 +10,7 @@ add_library(
   vrnic_preload SHARED
   address_space.cc
   client.cc
+  cm_channel.cc
   datapath.cc
   descriptor_hooks.cc
   descriptors.cc

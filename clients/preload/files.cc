@@ -103,9 +103,12 @@ int InstallDescriptor(const File& parent, const abi::NewDescriptor& descriptor) 
 }
 
 // Does what a first reply asks, and puts the results in the request.
-int Prepare(const File& file, abi::AgentCall& call, PendingMemory& memory) {
+int Prepare(const File& file, abi::AgentRequest& request, PendingMemory& memory) {
+  abi::AgentCall& call = request.call;
   const abi::AgentReply& reply = LastReply();
   call.prepared = 1;
+  if (reply.answer.wanted_length != 0)
+    Capture(request, reply.answer.wanted_address, reply.answer.wanted_length);
   const File* named = FindFile(reply.answer.named_fd);
   if (named != nullptr && IsUsable(*named)) call.named_file = named->state;
   for (const abi::MemoryNeed& need : reply.answer.needs) {
@@ -138,15 +141,15 @@ int Conclude(File& file, PendingMemory& memory) {
   return error;
 }
 
-int RunCommand(File& file, abi::AgentCall& call) {
+int RunCommand(File& file, abi::AgentRequest& request) {
   if (!file.live() || !OwnsLibraryState()) {
     return Refuse(EIO, "the device was opened by the parent process, or its vrnicd has stopped");
   }
-  call.file = file.state;
+  request.call.file = file.state;
   if (const int error = AskAgent()) return error;
   PendingMemory memory(file);
   if (LastReply().answer.prepare != 0) {
-    if (const int error = Prepare(file, call, memory)) return error;
+    if (const int error = Prepare(file, request, memory)) return error;
     if (const int error = AskAgent()) return error;
   }
   return Conclude(file, memory);
@@ -172,11 +175,16 @@ int OpenDevice(const char* name, int flags) {
   snprintf(call.name, sizeof call.name, "%s", name);
   ipc::UniqueFd fd;
   if (const int error = AskAgent(&fd)) return -error;
+  const abi::FileState state = LastReply().answer.file;
+  for (const abi::NewDescriptor& descriptor : LastReply().answer.descriptors) {
+    if (const int error = ClaimDescriptor(descriptor.ticket, fd)) {
+      TellClosed(state);
+      return -error;
+    }
+  }
   if (!fd.valid()) return -EMFILE;
   if ((flags & O_CLOEXEC) == 0) fcntl(fd.get(), F_SETFD, 0);
   if ((flags & O_NONBLOCK) != 0) fcntl(fd.get(), F_SETFL, fcntl(fd.get(), F_GETFL) | O_NONBLOCK);
-
-  const abi::FileState state = LastReply().answer.file;
   return AddFile(fd.get(), state) != nullptr ? fd.Release() : -ENOMEM;
 }
 
@@ -212,7 +220,7 @@ ssize_t WriteCommand(File& file, std::span<const iovec> parts) {
     }
     copy += part.iov_len;
   }
-  const int error = RunCommand(file, request.call);
+  const int error = RunCommand(file, request);
   return error != 0 ? -error : static_cast<ssize_t>(size);
 }
 
@@ -220,7 +228,7 @@ int IoctlCommand(File& file, uint64_t address) {
   abi::AgentRequest& request = NewRequest(abi::AgentVerb::kIoctl);
   request.call.address = address;
   CaptureIoctl(request, address);
-  return -RunCommand(file, request.call);
+  return -RunCommand(file, request);
 }
 
 bool AddDescriptor(int fd, File& file) {

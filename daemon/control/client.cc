@@ -30,6 +30,7 @@ absl::StatusOr<ipc::UniqueFd> Client::Claim(uint32_t ticket) {
 void Client::End() {
   const std::lock_guard lock(call_mutex_);
   ended_ = true;
+  cm_channels_.CloseAll();
   contexts_.clear();
   context_count_ = 0;
   inventory_.Leave(identity_.namespace_id);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "daemon/control/cm_channels.h"
 #include "daemon/control/inventory.h"
 #include "daemon/engine/hosted_context.h"
 
@@ -62,6 +63,7 @@ class Client {
                                        HostedContext::Descriptors& descriptors);
   absl::Status CloseContext(uint32_t id);
   absl::StatusOr<HeldContext> Hold(uint32_t context_id);
+  CmChannels& cm_channels() { return cm_channels_; }
   RememberedCall& last_call() { return last_call_; }
 
  private:
@@ -78,6 +80,7 @@ class Client {
   std::map<uint32_t, std::unique_ptr<HostedContext>> contexts_;
   uint32_t contexts_opened_ = 0;
   std::atomic<uint32_t> context_count_ = 0;
+  CmChannels cm_channels_{identity_.namespace_id, identity_.uid};
   RememberedCall last_call_;
 };
 

@@ -123,7 +123,8 @@ Devices Inventory::MakeDevices(uint64_t namespace_id) {
                                   .ports = spec.ports,
                                   .card = spec.card};
     devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
-                                                     engine_.shard(shard), engine_.directory()));
+                                                     engine_.shard(shard), engine_.directory(),
+                                                     engine_.management()));
   }
   return devices;
 }

@@ -24,12 +24,13 @@ struct RunningServer final : RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& runtime_dir,
                                                             Inventory& inventory,
-                                                            ClientRegistry& clients,
+                                                            ClientRegistry& clients, CmHost& cm,
                                                             const std::string& http_address) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto running = std::make_unique<RunningServer>();
   running->services.push_back(MakeVerbsService(clients));
+  running->services.push_back(MakeCmService(clients, cm));
   running->services.push_back(MakeAdminService(inventory, clients, http_address));
 
   const std::string path = runtime_dir + "/" + abi::kControlSocket;

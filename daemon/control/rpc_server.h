@@ -12,7 +12,7 @@ class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const std::string& runtime_dir,
                                                           Inventory& inventory,
-                                                          ClientRegistry& clients,
+                                                          ClientRegistry& clients, CmHost& cm,
                                                           const std::string& http_address);
 
   // Waits for the calls that are under way.

@@ -14,6 +14,7 @@
 namespace vrnic::daemon {
 
 std::unique_ptr<grpc::Service> MakeVerbsService(ClientRegistry& clients);
+std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host);
 std::unique_ptr<grpc::Service> MakeAdminService(Inventory& inventory, ClientRegistry& clients,
                                                 std::string http_address);
 

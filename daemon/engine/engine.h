@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/engine/management_inbox.h"
 #include "daemon/engine/shard.h"
 #include "daemon/fabric/directory.h"
 
@@ -20,9 +21,11 @@ class Engine {
   uint32_t shards() const { return static_cast<uint32_t>(shards_.size()); }
   Shard& shard(uint32_t index) { return *shards_[index]; }
   Directory& directory() { return directory_; }
+  ManagementInbox& management() { return management_; }
 
  private:
   Directory directory_;
+  ManagementInbox management_;
   std::vector<std::unique_ptr<Shard>> shards_;
 };
 

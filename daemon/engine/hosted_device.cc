@@ -5,10 +5,11 @@
 namespace vrnic::daemon {
 
 HostedDevice::HostedDevice(DeviceDescription description, const Model& model, Shard& shard,
-                           Directory& directory)
+                           Directory& directory, ManagementInbox& management)
     : model_(model),
       shard_(shard),
       directory_(directory),
+      management_(management),
       device_(std::move(description), *this, &shard.observer()),
       link_(device_, directory, shard.switchboard()) {
   const Shard::Hold hold(shard_);
@@ -28,6 +29,30 @@ void HostedDevice::SetAddresses(uint8_t port, std::vector<InterfaceAddress> addr
 
 void HostedDevice::Unplug() {
   for (const Port& port : device_.ports()) SetAddresses(port.number(), {});
+}
+
+bool HostedDevice::SendManagement(const Path& path, const std::shared_ptr<const Mad>& mad) {
+  const std::shared_ptr<const void> owner = mad;
+  const Shard::Hold hold(shard_);
+  const Burst datagram{.service = QpType::kUd,
+                       .operation = Operation::kSend,
+                       .destination_qp = kManagementQpn,
+                       .psn = management_psn_,
+                       .mtu = sizeof(Mad),
+                       .payload = {.bytes = std::as_bytes(std::span(*mad)), .owner = &owner},
+                       .source_qp = kManagementQpn,
+                       .qkey = kManagementQkey};
+  if (!link_.Send(path, datagram)) return false;
+  management_psn_ = management_psn_ + 1;
+  device_.counters().sent_packets.Add();
+  device_.counters().sent_bytes.Add(datagram.bytes());
+  return true;
+}
+
+bool HostedDevice::ReceiveManagement(const Path& path, std::span<const std::byte> mad) {
+  ManagementInbox::Datagram datagram{description().namespace_id, description().id, path};
+  memcpy(datagram.mad.data(), mad.data(), datagram.mad.size());
+  return management_.Post(datagram);
 }
 
 std::unique_ptr<QpTransport> HostedDevice::MakeTransport(QueuePair& qp) {

@@ -1,6 +1,7 @@
 #include "daemon/transport/dispatch.h"
 
 #include "daemon/transport/endpoint.h"
+#include "daemon/wire/cm_message.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -12,6 +13,18 @@ void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
     return;
   }
   static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
+}
+
+// Only another QP1 is listened to, so no client can speak for a connection manager.
+void DeliverToManagement(Device& device, const Path& path, const Burst& burst) {
+  if (burst.service != QpType::kUd || burst.source_qp != kManagementQpn ||
+      burst.bytes() != sizeof(Mad)) {
+    device.Count(Drop::kUnknownQp, burst.packets);
+  } else if (burst.qkey != kManagementQkey) {
+    device.Count(Drop::kWrongQkey, burst.packets);
+  } else if (!device.host().ReceiveManagement(path, burst.payload.bytes)) {
+    device.Count(Drop::kCongestion, burst.packets);
+  }
 }
 
 void CountArrival(Device& device, const Burst& burst) {
@@ -34,6 +47,7 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
   }
 
   CountArrival(device, burst);
+  if (burst.destination_qp == kManagementQpn) return DeliverToManagement(device, path, burst);
   QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
   if (qp == nullptr || qp->attributes().port != port || path.destination.IsMulticast()) {
     return device.Count(Drop::kUnknownQp, burst.packets);

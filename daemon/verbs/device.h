@@ -32,6 +32,10 @@ class DeviceHost {
   virtual std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) = 0;
   // The MAC of the port that has a unicast address, if the device can reach one.
   virtual std::optional<Mac> Resolve(const Gid& destination) = 0;
+  // A management datagram has reached QP1. It must not block or send. False if it is lost.
+  virtual bool ReceiveManagement(const Path& /*path*/, std::span<const std::byte> /*mad*/) {
+    return false;
+  }
 
  protected:
   ~DeviceHost() = default;

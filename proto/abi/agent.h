@@ -89,6 +89,7 @@ enum class FileKind : uint32_t {
   kVerbs,              // /dev/infiniband/uverbsN.
   kCompletionChannel,  // The daemon's pipe. Only its closing concerns the agent.
   kNetlink,            // A NETLINK_RDMA socket.
+  kCm,                 // /dev/infiniband/rdma_cm: the daemon's socket for an event channel.
 };
 
 // What the kernel would keep with an open file. The library keeps it, and reads the first two.
@@ -138,7 +139,7 @@ struct MemoryExtent {
 
 enum class AgentVerb : uint32_t {
   kSyncTree = 1,  // Brings the namespace's /sys and /dev up to date. `text` of the reply has them.
-  kOpen,          // Opens /dev/infiniband/`name`. The reply has `file`, and brings a descriptor.
+  kOpen,          // Opens /dev/infiniband/`name`. The reply has `file`, and a descriptor or ticket.
   kWrite,         // write(file, address, length).
   kIoctl,         // ioctl(file, RDMA_VERBS_IOCTL, address).
   kClose,         // The file's last descriptor is being closed.
@@ -184,9 +185,11 @@ struct AgentAnswer {
   FileState file;       // What the file's state is from now on.
   ObjectId object;      // What the command made, changed or destroyed.
 
-  // Not 0: meet `needs`, look up `named_fd`, and send the command again.
+  // Not 0: meet `needs`, look up `named_fd`, add the wanted bytes, and send the command again.
   uint32_t prepare = 0;
   int32_t named_fd = -1;
+  uint64_t wanted_address = 0;
+  uint64_t wanted_length = 0;
   FixedList<MemoryNeed, MemoryNeed::kRoles> needs;
 
   // Otherwise, `object` now holds the memory that was prepared, and:

@@ -1,0 +1,54 @@
+// An rdma_cm event channel: a queue, and a descriptor that is readable exactly while it has an
+// event.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "daemon/cm/connector.h"
+#include "proto/ipc/unique_fd.h"
+
+namespace vrnic::daemon {
+
+// What the channels of one client share.
+struct CmOwner {
+  uint64_t namespace_id = 0;
+  bool privileged = false;  // It may bind the ports below 1024.
+  size_t load = 0;          // Its ids, memberships and waiting events.
+};
+
+struct QueuedCmEvent {
+  uint32_t id = 0;      // Whose event it is: for a request, the listener's.
+  uint32_t handle = 0;  // What it names: that id, a request's new id, or a membership.
+  uint64_t cookie = 0;
+  QpType qp_type{};
+  CmEvent event;
+};
+
+class CmChannel {
+ public:
+  // Sets `descriptor` to the client's.
+  static absl::StatusOr<std::unique_ptr<CmChannel>> Create(CmOwner& owner,
+                                                           ipc::UniqueFd& descriptor);
+  explicit CmChannel(CmOwner& owner) : owner_(owner) {}
+
+  CmOwner& owner() const { return owner_; }
+
+  // None of these blocks.
+  void Post(QueuedCmEvent event);
+  std::optional<QueuedCmEvent> Take();
+  std::vector<QueuedCmEvent> Withdraw(absl::FunctionRef<bool(const QueuedCmEvent&)> matches);
+
+ private:
+  void DropToken() const;
+
+  CmOwner& owner_;
+  std::deque<QueuedCmEvent> events_;
+  // A socket pair, which holds one byte while there are events. The client shares `reader_`.
+  ipc::UniqueFd writer_;
+  ipc::UniqueFd reader_;
+};
+
+}  // namespace vrnic::daemon

@@ -1,0 +1,37 @@
+#include "daemon/control/cm_channels.h"
+
+#include "daemon/control/cm_host.h"
+
+namespace vrnic::daemon {
+
+absl::StatusOr<uint32_t> CmChannels::Open(CmHost& host, ipc::UniqueFd& descriptor) {
+  // Each holds two of the daemon's descriptors, which all clients share.
+  constexpr size_t kMostChannels = 4096;
+  if (channels_.size() == kMostChannels) {
+    return Error(EMFILE, "a client may have %d event channels open at most", kMostChannels);
+  }
+  VRNIC_ASSIGN_OR_RETURN(auto channel, CmChannel::Create(owner_, descriptor));
+  host_ = &host;
+  while (opened_ == 0 || channels_.contains(opened_)) ++opened_;
+  channels_[opened_] = std::move(channel);
+  return opened_++;
+}
+
+absl::StatusOr<CmChannel*> CmChannels::Find(uint32_t number) const {
+  const auto found = channels_.find(number);
+  if (found == channels_.end()) return Error(EBADF, "this client has no event channel %d", number);
+  return found->second.get();
+}
+
+absl::Status CmChannels::Close(uint32_t number) {
+  VRNIC_ASSIGN_OR_RETURN(CmChannel * channel, Find(number));
+  CmHost::Hold(*host_)->Close(*channel);
+  channels_.erase(number);
+  return absl::OkStatus();
+}
+
+void CmChannels::CloseAll() {
+  while (!channels_.empty()) Close(channels_.begin()->first).IgnoreError();
+}
+
+}  // namespace vrnic::daemon
