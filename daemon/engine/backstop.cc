@@ -6,7 +6,7 @@ namespace vrnic::daemon {
 namespace {
 
 constexpr Duration kShortestPause = std::chrono::microseconds(25);
-constexpr Duration kLongestPause = std::chrono::milliseconds(10);
+constexpr Duration kLongestPause = std::chrono::milliseconds(32);
 constexpr uint32_t kSlotsPerSweep = 256;
 
 }  // namespace
