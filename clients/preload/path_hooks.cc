@@ -162,7 +162,8 @@ VRNIC_PATH_HOOK(ssize_t, llistxattr, (const char* path, char* to, size_t room), 
 
 VRNIC_PATH_HOOK(int, chdir, (const char* path), (path))
 VRNIC_PATH_HOOK(DIR*, opendir, (const char* path), (path))
-VRNIC_PATH_HOOK(int, scandir, (const char* path, dirent*** to, DirentFilter keep, DirentOrder order),
+VRNIC_PATH_HOOK(int, scandir,
+                (const char* path, dirent*** to, DirentFilter keep, DirentOrder order),
                 (path, to, keep, order))
 VRNIC_PATH_HOOK(int, scandir64,
                 (const char* path, dirent*** to, DirentFilter keep, DirentOrder order),

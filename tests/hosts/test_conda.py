@@ -10,6 +10,8 @@ import harness
 PREFIX = harness.BUILD / "conda"
 PACKAGES = ("rdma-core=65", "ucx=1.22", "openmpi=5.0")
 DEVICE = "mlx5_0:1"
+MESSAGE_TESTS = (("am_lat", 64), ("am_bw", 1024))
+RDMA_TESTS = (("put_bw", 65536), ("get", 65536))
 
 
 def install():
@@ -20,8 +22,8 @@ def install():
     if not shutil.which("micromamba"):
         return "micromamba is not installed, and is needed for conda-forge's packages"
     shutil.rmtree(PREFIX, ignore_errors=True)
-    channel = ("--override-channels", "-c", "conda-forge")
-    subprocess.run(["micromamba", "create", "-y", "-q", "-p", PREFIX, *channel, *PACKAGES], check=True)
+    options = ("-y", "-q", "--override-channels", "-c", "conda-forge")
+    subprocess.run(["micromamba", "create", *options, "-p", PREFIX, *PACKAGES], check=True)
     done.write_text(" ".join(PACKAGES))
     return None
 
@@ -65,16 +67,16 @@ class Ucx(CondaTest):
                 self.assertGreaterEqual(self.host.counters()["received_bytes"] - before, 500 * size)
 
     def test_rc_verbs(self):
-        self.perftest("rc_verbs", ("am_lat", 64), ("am_bw", 1024), ("put_bw", 65536), ("get", 65536))
+        self.perftest("rc_verbs", *MESSAGE_TESTS, *RDMA_TESTS)
 
     def test_rc_mlx5(self):
-        self.perftest("rc_mlx5", ("am_lat", 64), ("am_bw", 1024), ("put_bw", 65536), ("get", 65536))
+        self.perftest("rc_mlx5", *MESSAGE_TESTS, *RDMA_TESTS)
 
     def test_ud_verbs(self):
-        self.perftest("ud_verbs", ("am_lat", 64), ("am_bw", 1024))
+        self.perftest("ud_verbs", *MESSAGE_TESTS)
 
     def test_ud_mlx5(self):
-        self.perftest("ud_mlx5", ("am_lat", 64), ("am_bw", 1024))
+        self.perftest("ud_mlx5", *MESSAGE_TESTS)
 
     def test_program_under_its_memory_hooks(self):
         guest = shutil.copy(harness.BUILD / "bin/host_plain", self.folder)
@@ -91,10 +93,10 @@ class OpenMpi(CondaTest):
             env=os.environ | {"OMPI_CC": "cc"},
             check=True,
         )
-        for transports in ("rc_verbs,ud_verbs", "rc_mlx5,ud_mlx5"):
+        for transports in ("rc_verbs,ud_verbs,self", "rc_mlx5,ud_mlx5,self"):
             with self.subTest(transports=transports):
                 before = self.host.counters()["received_bytes"]
-                host = self.host.with_variables(UCX_TLS=f"{transports},self", UCX_NET_DEVICES=DEVICE)
+                host = self.host.with_variables(UCX_TLS=transports, UCX_NET_DEVICES=DEVICE)
                 ranks = ("-n", 4, "--oversubscribe", "--bind-to", "none", "--allow-run-as-root")
                 only_ucx = ("--mca", "pml", "ucx", "--mca", "btl", "self")
                 collectives = ("--mca", "coll", "basic,tuned,libnbc,self")

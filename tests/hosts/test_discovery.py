@@ -23,7 +23,8 @@ class Discovery(harness.TestCase):
 
     def test_ls_and_cat_see_the_tree(self):
         self.assertEqual(self.shell_output("ls /sys/class/infiniband"), ["mlx5_0", "mlx5_1"])
-        self.assertEqual(self.shell_output("cd /sys//class/infiniband/mlx5_1/ports; ls"), ["1", "2"])
+        ports = self.shell_output("cd /sys//class/infiniband/mlx5_1/ports; ls")
+        self.assertEqual(ports, ["1", "2"])
         self.assertEqual(self.shell_output("cat /sys/class/infiniband/*/board_id"), ["vrnic"] * 2)
         self.assertEqual(self.shell_output("test -c /dev/infiniband/uverbs1 && echo yes"), ["yes"])
         self.assertEqual(self.host.run("ls", "-lR", "/sys/class/infiniband/mlx5_0/").stderr, "")

@@ -146,7 +146,7 @@ class Deaths(GuestTest):
 class Library(harness.TestCase):
     def read(self, *command):
         library = harness.BUILD / "lib/libvrnic-preload.so"
-        return subprocess.run([*command, library], capture_output=True, text=True, check=True).stdout
+        return subprocess.check_output([*command, library], text=True)
 
     def test_needs_only_an_old_libc(self):
         self.assertEqual(re.findall(r"NEEDED.*\[(.*)\]", self.read("readelf", "-d")), ["libc.so.6"])
