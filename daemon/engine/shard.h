@@ -84,6 +84,7 @@ class Shard {
   ipc::UniqueFd timer_;
   Instant timer_set_for_ = kNever;
   Worker* driver_ = nullptr;  // The worker that will take the next turn without being woken.
+  bool handed_over_ = false;  // The roaming worker has been woken to spin.
   Instant last_worked_{};
 
   std::vector<std::unique_ptr<Worker>> workers_;

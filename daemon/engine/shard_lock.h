@@ -20,10 +20,10 @@ class ShardLock {
   void Acquire();
   void Release() { sem_post(&free_); }
 
-  // For a holder that runs on and on: lets any thread that is waiting go first.
-  void Share() {
-    if (waiting_.load(std::memory_order_relaxed) != 0) GiveWay();
-  }
+  // For a holder that runs on and on.
+  bool contended() const { return waiting_.load(std::memory_order_relaxed) != 0; }
+  // Lets a thread that is waiting go first, and takes the lock again.
+  void GiveWay();
 
   // Calls `risky`, which must touch nothing of the shard's. Returns false if the lock was seized
   // meanwhile; the caller then no longer holds it.
@@ -36,7 +36,6 @@ class ShardLock {
   }
 
  private:
-  void GiveWay();
   void Watch();
 
   // Semaphores, since a mutex cannot be released by another thread than took it.

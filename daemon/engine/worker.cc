@@ -85,7 +85,8 @@ bool Worker::Drive() {
   Instant now = Clock::now();
   Instant next_review = now + kReviewEvery;
   const bool dense = now - shard_.last_worked_ < kSpinFor;
-  bool spinning = false;
+  bool spinning = !cpu_ && std::exchange(shard_.handed_over_, false);
+  if (spinning) shard_.last_worked_ = now;
   bool worked = false;
   while (!shard_.stopping_) {
     const Shard::Progress progress =
@@ -107,7 +108,10 @@ bool Worker::Drive() {
       if (HandOver(now)) break;
       if (!cpu_) spinning = spinning ? !shard_.gauge_.Crowded(now) : shard_.gauge_.Spare(now);
     }
-    shard_.lock_.Share();
+    if (shard_.lock_.contended()) {
+      shard_.lock_.GiveWay();
+      now = Clock::now();
+    }
   }
   shard_.driver_ = nullptr;
   return true;
@@ -122,6 +126,7 @@ void Worker::CollectRings() {
 // A pinned worker shares its core with the client, so it leaves dense traffic to a spare one.
 bool Worker::HandOver(Instant now) {
   if (!cpu_ || !shard_.gauge_.Spare(now)) return false;
+  shard_.handed_over_ = true;
   shard_.workers_.front()->Wake();
   return true;
 }
