@@ -28,10 +28,14 @@ lint_python() {
   return "$status"
 }
 
-# In a unity build, each of these is a whole folder.
+# In a unity build, each of these is a whole folder. Nearly all the time goes on the libraries'
+# headers, so the daemon's folders are joined too; clang-tidy takes the flags of a neighbour.
 translation_units() {
-  sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/compile_commands.json |
-    grep -v '/build/generated/' | sort -u
+  local units daemon=$PWD/build/daemon/control/whole_daemon.cc
+  units=$(sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/compile_commands.json | sort -u)
+  grep -F "$PWD/build/daemon/" <<<"$units" | sed 's/.*/#include "&"/' >"$daemon"
+  echo "$daemon"
+  grep -v -F -e "$PWD/build/daemon/" -e "$PWD/build/generated/" <<<"$units"
 }
 
 lint_tidy() {

@@ -95,7 +95,7 @@ bool Worker::Drive() {
     now = Clock::now();
     if (progress == Shard::Progress::kWorked) {
       shard_.last_worked_ = now;
-      if (!worked && !cpu_) spinning = shard_.gauge_.Spare(now);
+      if (!worked && !cpu_ && !spinning) spinning = shard_.gauge_.Spare(now);
       worked = true;
     }
     if (!spinning || now - shard_.last_worked_ > kSpinFor) {
