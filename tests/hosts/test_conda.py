@@ -100,8 +100,7 @@ class OpenMpi(CondaTest):
                 ranks = ("-n", 4, "--oversubscribe", "--bind-to", "none", "--allow-run-as-root")
                 only_ucx = ("--mca", "pml", "ucx", "--mca", "btl", "self")
                 collectives = ("--mca", "coll", "basic,tuned,libnbc,self")
-                loopback = ("--prtemca", "oob_tcp_if_include", "lo")
-                result = host.run("mpirun", *ranks, *loopback, *only_ucx, *collectives, program)
+                result = host.run("mpirun", *ranks, *only_ucx, *collectives, program)
                 self.assertIn("4 ranks, 0 mistakes", result.stdout)
                 # The largest all-to-all alone: 12 messages of 2 MiB.
                 self.assertGreater(self.host.counters()["received_bytes"] - before, 24 << 20)
