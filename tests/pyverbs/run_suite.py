@@ -1,6 +1,7 @@
 """Runs rdma-core's Python suite, as Debian ships it, on the device that `vrnic run` provides.
 
-Arguments are passed to unittest as name patterns, to run only some of the tests.
+It takes the suite's own options, such as --dev and --gid. Any other argument is part of a name, to
+run only some of the tests.
 """
 
 import collections
@@ -36,8 +37,6 @@ def unpack_suite(folder: Path) -> list[str]:
 
 
 def load_suite(modules: list[str], patterns: list[str]) -> unittest.TestSuite:
-    del sys.argv[1:]  # The suite reads options of its own from the command line.
-    importlib.import_module("args_parser").parser.parse_args()
     loader = unittest.TestLoader()
     loader.testNamePatterns = [f"*{pattern}*" for pattern in patterns] or None
     return loader.loadTestsFromNames(modules)
@@ -56,10 +55,13 @@ def main() -> int:
         print(f"This needs Debian's python3-pyverbs, with its files under {SHIPPED_SUITE}.")
         return 1 if os.environ.get("CI") == "true" else SKIP_STATUS
 
-    patterns = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
-        suite = load_suite(unpack_suite(Path(folder)), patterns)
-        result = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1).run(suite)
+        modules = unpack_suite(Path(folder))
+        # This takes the suite's options out of sys.argv.
+        importlib.import_module("args_parser").parser.parse_args()
+        patterns = sys.argv[1:]
+        runner = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1)
+        result = runner.run(load_suite(modules, patterns))
 
     print_skips(result.skipped)
     failed = len(result.failures) + len(result.errors)

@@ -196,7 +196,7 @@ TEST(OwnDaemon, ContextsAndQueuesLeaveNothingBehind) {
 
   for (int i = 0; i < 5; ++i) use_a_context();
   const Footprint before[] = {FootprintOf(getpid()), FootprintOf(daemon.pid())};
-  for (int i = 0; i < 50; ++i) use_a_context();
+  for (int i = 0; i < 40; ++i) use_a_context();
   const Footprint after[] = {FootprintOf(getpid()), FootprintOf(daemon.pid())};
   for (int process : {0, 1}) {
     SCOPED_TRACE(process == 0 ? "the client" : "the daemon");

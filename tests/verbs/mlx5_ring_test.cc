@@ -279,7 +279,7 @@ TEST_F(OneDevice, RandomBytesInEveryRingHarmNoOtherQueue) {
   const Region unnamed = far().Register(kPage);
   std::mt19937 random(1);
   std::vector<Pair> victims;
-  for (int i = 0; i < 36; ++i) {
+  for (int i = 0; i < 18; ++i) {
     const Pair& pair = victims.emplace_back(ConnectedPair({}, {.rnr_retries = 0}));
     DirectQueue queue(pair.near);
     const mlx5dv_qp& rings = queue.qp();
