@@ -26,6 +26,11 @@ if(VRNIC_SANITIZE)
   add_compile_options(-fsanitize=${VRNIC_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${VRNIC_SANITIZE})
 endif()
+# GCC warns that ThreadSanitizer does not model fences. Ours order memory that is shared with other
+# processes, which it cannot follow anyway.
+if(VRNIC_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-tsan)
+endif()
 add_compile_definitions(VRNIC_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
