@@ -4,4 +4,6 @@ foreach(layer memory verbs formats models wire transport cm fabric lab engine co
 endforeach()
 
 add_executable(vrnicd main.cc serve.cc)
+# Nothing here is hot, and optimising CLI11's templates takes longer than building any layer.
+target_compile_options(vrnicd PRIVATE -O0)
 target_link_libraries(vrnicd PRIVATE vrnicd_telemetry CLI11::CLI11)

@@ -15,15 +15,15 @@ constexpr Access kEverything =
     Access::kLocalWrite | Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
 constexpr size_t kRingEntries = 256;
 
-template <typename Header>
-struct WithSge {
-  Header header;
-  abi::NativeSge sge;
-};
-
 }  // namespace
 
 struct Node::Layout {
+  template <typename Header>
+  struct WithSge {
+    Header header;
+    abi::NativeSge sge;
+  };
+
   uint8_t memory[kMemoryBytes];
   abi::NativeCompletion completions[4 * kRingEntries];
   WithSge<abi::NativeSend> sends[kRingEntries];
