@@ -60,10 +60,8 @@ TEST(OwnDaemon, ClosingAContextFreesItsObjectsAndNoOthers) {
   EXPECT_THAT(self.Run(Write({}, Remote{})), Succeeded());
 }
 
-TEST(OwnDaemon, KilledClientsObjectsAreFreedAndItsPeerGetsARetryError) {
-  if (DelegatedToNewProcess()) return;
-  const OwnDaemon daemon(":max_qp=2");
-  const Device device;
+// Kills a client while WRITEs stream into its memory. `device` has room for two QPs.
+void ExpectRetryErrorFromKilledPeer(const Device& device, Memory memory) {
   const Endpoint survivor(device);
   const Region source = device.RegisterNoise(256 * kPage);
   Peer peer = survivor.PeerFor(survivor);
@@ -75,7 +73,7 @@ TEST(OwnDaemon, KilledClientsObjectsAreFreedAndItsPeerGetsARetryError) {
   auto& introduction = *reinterpret_cast<Introduction*>(shared.data());
 
   Process victim([&] {
-    const Device own;
+    const Device own(0, memory);
     const Endpoint endpoint(own);
     const Region region = own.Register(source.size());
     endpoint.Connect(peer);
@@ -85,7 +83,7 @@ TEST(OwnDaemon, KilledClientsObjectsAreFreedAndItsPeerGetsARetryError) {
   });
   ASSERT_TRUE(Eventually([&] { return introduction.qp_number != 0; }));
   peer.qp_number = introduction.qp_number;
-  survivor.Connect(peer, {.timeout = 14, .retries = 2});
+  survivor.Connect(peer, {.timeout = 15, .retries = 4});
   const Work write = Write({source.All()}, introduction.region);
   ASSERT_THAT(survivor.Run(write), Succeeded());
 
@@ -94,7 +92,20 @@ TEST(OwnDaemon, KilledClientsObjectsAreFreedAndItsPeerGetsARetryError) {
   EXPECT_TRUE(Eventually([&] { return (completion = survivor.Run(write)).status != 0; }));
   EXPECT_THAT(completion, HasStatus(IBV_WC_RETRY_EXC_ERR));
   victim.Wait();
-  EXPECT_NO_THROW(Endpoint{device});
+
+  ibv_qp_init_attr wanted = {.send_cq = survivor.send_cq().get(),
+                             .recv_cq = survivor.receive_cq().get(),
+                             .cap = {1, 1, 1, 1},
+                             .qp_type = IBV_QPT_RC};
+  EXPECT_TRUE(Eventually([&] { return Refusal(ibv_create_qp(device.pd(), &wanted)) == 0; }));
+}
+
+TEST(OwnDaemon, KilledClientsObjectsAreFreedAndItsPeerGetsARetryError) {
+  if (DelegatedToNewProcess()) return;
+  const OwnDaemon daemon(":max_qp=2");
+  const Device device;
+  ExpectRetryErrorFromKilledPeer(device, Memory::kPrivate);
+  ExpectRetryErrorFromKilledPeer(device, Memory::kShared);
 }
 
 TEST(OwnDaemon, StoppingDaemonRaisesDeviceFatalAndFlushes) {
