@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # The folders whose tests run under the sanitizers too. Their tests get the label `daemon`, and the
 # target daemon_tests builds just what they need.
-set(daemon_folders native sim unit verbs)
+set(daemon_folders cm native sim unit verbs)
 add_custom_target(daemon_tests)
 
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)

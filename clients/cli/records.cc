@@ -118,6 +118,7 @@ Json Record(const v1::Client& client) {
       {"uid", client.uid()},
       {"namespace_id", client.namespace_id()},
       {"context_count", client.contexts()},
+      {"listeners", std::vector(client.listeners().begin(), client.listeners().end())},
   };
 }
 

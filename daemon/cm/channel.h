@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -15,8 +16,9 @@ namespace vrnic::daemon {
 // What the channels of one client share.
 struct CmOwner {
   uint64_t namespace_id = 0;
-  bool privileged = false;  // It may bind the ports below 1024.
-  size_t load = 0;          // Its ids, memberships and waiting events.
+  bool privileged = false;                      // It may bind the ports below 1024.
+  size_t load = 0;                              // Its ids, memberships and waiting events.
+  std::map<uint32_t, SocketAddress> listeners;  // By id, to be shown to people.
 };
 
 struct QueuedCmEvent {

@@ -72,6 +72,7 @@ void RdmaCm::Destroy(CmId& id) {
   }
   for (const uint32_t membership : id.memberships) memberships_.erase(membership);
   id.channel->owner().load -= 1 + id.memberships.size();
+  id.channel->owner().listeners.erase(handle);
   ports_.Remove(id);
   by_channel_.erase({id.channel, handle});
   ids_.erase(handle);

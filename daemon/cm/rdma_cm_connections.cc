@@ -32,6 +32,7 @@ absl::Status RdmaCm::Listen(CmId& id, uint32_t backlog) {
   id.reuse_address = false;
   id.backlog = backlog == 0 ? kLongestBacklog : std::min(backlog, kLongestBacklog);
   id.state = CmId::State::kListening;
+  id.channel->owner().listeners[id.handle] = id.source;
   return absl::OkStatus();
 }
 

@@ -121,6 +121,9 @@ class AdminService final : public v1::Admin::Service {
       out.set_uid(identity.uid);
       out.set_namespace_id(identity.namespace_id);
       out.set_contexts(client->context_count());
+      for (const SocketAddress& address : client->cm_channels().Listeners()) {
+        out.add_listeners(address.ToString());
+      }
     }
     return grpc::Status::OK;
   }

@@ -30,6 +30,14 @@ absl::Status CmChannels::Close(uint32_t number) {
   return absl::OkStatus();
 }
 
+std::vector<SocketAddress> CmChannels::Listeners() const {
+  std::vector<SocketAddress> addresses;
+  if (host_ == nullptr) return addresses;
+  const CmHost::Hold hold(*host_);
+  for (const auto& [handle, address] : owner_.listeners) addresses.push_back(address);
+  return addresses;
+}
+
 void CmChannels::CloseAll() {
   while (!channels_.empty()) Close(channels_.begin()->first).IgnoreError();
 }

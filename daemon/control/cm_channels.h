@@ -1,6 +1,7 @@
 // The CM channels of one client.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 
@@ -22,9 +23,12 @@ class CmChannels {
   absl::Status Close(uint32_t number);
   void CloseAll();
 
+  // This alone is for any thread, and needs no call lock.
+  std::vector<SocketAddress> Listeners() const;
+
  private:
   CmOwner owner_;
-  CmHost* host_ = nullptr;
+  std::atomic<CmHost*> host_ = nullptr;
   std::map<uint32_t, std::unique_ptr<CmChannel>> channels_;
   uint32_t opened_ = 0;
 };
