@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import harness
+from test_rdma_cm import LOOPBACK, CmTest
 
 PREFIX = harness.BUILD / "conda"
 PACKAGES = ("rdma-core=65", "ucx=1.22", "openmpi=5.0")
@@ -53,6 +54,18 @@ class RdmaCore(CondaTest):
                 for end in self.host.pair(program, "-g", 0, "-c", "-n", 200, *options):
                     self.assertIn("200 iters", end.stdout)
                     self.assertNotIn("invalid data", end.stdout)
+
+
+class RdmaCm(CondaTest, CmTest):
+    def test_rping(self):
+        for address in (LOOPBACK, "::1"):
+            self.rping(address, program=PREFIX / "bin/rping")
+
+    def test_ucmatose_and_udaddy(self):
+        for program in (PREFIX / "bin/ucmatose", PREFIX / "bin/udaddy"):
+            server = self.serve(program, "-b", LOOPBACK)
+            for side in (self.host.run(program, "-s", LOOPBACK), server.finish()):
+                self.assertIn("return status 0", side.stdout)
 
 
 class Ucx(CondaTest):

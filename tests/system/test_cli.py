@@ -19,7 +19,7 @@ FIELDS = {
                     "interface": str, "qkey_violations": int},
     "gid": PORT | {"index": int, "gid": str, "address": str, "type": str, "interface": str},
     "client": {"id": int, "name": str, "pid": int, "uid": int, "namespace_id": int,
-               "context_count": int},
+               "context_count": int, "listeners": list},
     "qp": OWNER | {"number": int, "type": str, "state": str, "peer_address": str, "peer_qp": int,
                    "send_cq": int, "receive_cq": int, "capacity": dict, "last_error": str},
     "cq": OWNER | {"number": int, "capacity": int, "occupancy": int, "completions": int,

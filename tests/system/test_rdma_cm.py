@@ -101,18 +101,19 @@ class OnLoopback(CmTest):
         for test in tests:
             self.assertRegex(output, rf"(?m)^{test}:\n +\w+ += +[1-9]")
 
-    def test_qperf_uc_and_ud_know_only_lids_which_an_ethernet_port_refuses(self):
+    def test_qperf_uc_is_told_that_an_ethernet_port_has_no_lids(self):
+        # Its UC and UD tests know no other address. For UD, libmlx5 itself refuses one.
         self.host = self.host.with_variables(VRNIC_EXPLAIN=1)
-        for test in ("uc_bw", "ud_bw"):
-            server, qperf = self.start_qperf()
-            client = self.host.run(*qperf, test, status=None)
-            self.assertIn("an Ethernet port has no LIDs", client.stderr + server.stderr)
+        server, qperf = self.start_qperf()
+        client = self.host.run(*qperf, "uc_bw", status=None)
+        self.assertIn("an Ethernet port has no LIDs", client.stderr + server.stderr)
 
     def test_fio(self):
         job = ("fio", "--name=job", "--ioengine=rdma", "--port=8998", "--bs=64k", "--size=8m")
         for verb in ("write", "read", "send"):
             with self.subTest(verb):
-                server = self.serve(*job, "--rw=read")
+                # fio allows no RNR retry, so every receive must be posted beforehand.
+                server = self.serve(*job, "--rw=read", "--iodepth=128")
                 sender = (f"--hostname={LOOPBACK}", f"--verb={verb}", "--rw=write")
                 client = self.host.run(*job, *sender)
                 self.assertRegex(client.stdout, r"err= 0(.|\n)*io=8192KiB")
