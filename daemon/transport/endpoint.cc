@@ -6,7 +6,7 @@ namespace vrnic::daemon {
 namespace {
 
 constexpr size_t kMostWaitingBursts = 1024;
-constexpr Duration kFullLinkPause = std::chrono::microseconds(20);
+constexpr Duration kPauseWhenBlocked = std::chrono::microseconds(20);
 
 }  // namespace
 
@@ -56,7 +56,7 @@ void Endpoint::Run() {
   FollowState();
 
   if (answering.blocked() || requesting.blocked()) {
-    WakeBy(now() + kFullLinkPause);
+    WakeBy(now() + kPauseWhenBlocked);
   } else if (!answering.open() || !requesting.open()) {
     Wake();
   }

@@ -66,7 +66,8 @@ bool CompletionQueue::Push(Completion& completion) {
 }
 
 absl::Status CompletionQueue::Resize(SharedBytes entries) {
-  VRNIC_ASSIGN_OR_RETURN(RingView view, RingView::Create(std::move(entries), ring_->stride()));
+  VRNIC_ASSIGN_OR_RETURN(const RingView view,
+                         RingView::Create(std::move(entries), ring_->stride()));
   VRNIC_RETURN_IF_ERROR(CheckCqSize(context().device(), view));
   if (overrun_) return Error(EINVAL, "the CQ has overrun, and can only be destroyed");
   if (const uint32_t held = occupancy(); held >= view.count() || held > capacity()) {
@@ -74,7 +75,7 @@ absl::Status CompletionQueue::Resize(SharedBytes entries) {
                  view.count() - 1);
   }
   const auto before = static_cast<uint32_t>(produced_);
-  const std::optional<uint32_t> after = ring_->MoveTo(std::move(view), before);
+  const std::optional<uint32_t> after = ring_->MoveTo(view, before);
   if (!after) return Error(EOPNOTSUPP, "this ring format cannot resize a CQ");
   const uint32_t skipped = *after - before;
   produced_ += skipped;

@@ -93,7 +93,7 @@ class CompletionRing {
   virtual std::optional<Arm> TakeArm(uint32_t produced) = 0;
 
   // Goes on in other entries, and returns the new `produced`; or nothing, if the format cannot.
-  virtual std::optional<uint32_t> MoveTo(RingView /*entries*/, uint32_t /*produced*/) {
+  virtual std::optional<uint32_t> MoveTo(const RingView& /*entries*/, uint32_t /*produced*/) {
     return std::nullopt;
   }
   virtual uint32_t stride() const = 0;

@@ -115,12 +115,12 @@ std::optional<Arm> CqeRing::TakeArm(uint32_t produced) {
 
 // The provider copies what precedes the mark into the new ring, each entry one place on, and counts
 // the mark as polled. It writes that count only at its next poll, so it is written for it here.
-std::optional<uint32_t> CqeRing::MoveTo(RingView entries, uint32_t produced) {
+std::optional<uint32_t> CqeRing::MoveTo(const RingView& entries, uint32_t produced) {
   mlx5_cqe64 mark;
   memset(&mark, 0, sizeof mark);
   mark.op_own = MLX5_CQE_RESIZE_CQ << 4 | OwnerBit(produced);
   entries_.Publish(produced, mark);
-  entries_ = std::move(entries);
+  entries_ = entries;
   consumed_.Store(htobe32((be32toh(consumed_.Load()) + 1) & kMask24));
   return produced + 1;
 }

@@ -84,7 +84,7 @@ class CqeRing final : public CompletionRing {
   uint32_t Unpolled(uint32_t produced) const override;
   bool HasArm() const override;
   std::optional<Arm> TakeArm(uint32_t produced) override;
-  std::optional<uint32_t> MoveTo(RingView entries, uint32_t produced) override;
+  std::optional<uint32_t> MoveTo(const RingView& entries, uint32_t produced) override;
 
  private:
   uint8_t OwnerBit(uint32_t produced) const { return (produced & size()) != 0 ? 1 : 0; }
