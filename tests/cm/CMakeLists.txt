@@ -7,11 +7,15 @@ add_test(NAME cm.sim COMMAND cm_sim_test)
 add_executable(cm_test abi_test.cc address_test.cc channel_test.cc connection_test.cc
                        datagram_test.cc fixture.cc)
 target_link_libraries(cm_test PRIVATE GTest::gmock_main PkgConfig::STOCK_CM)
+if(VRNIC_SANITIZE MATCHES thread)
+  # It closes a descriptor under a waiting thread on purpose, which ThreadSanitizer calls a race.
+  set(filter --gtest_filter=-Abi.AWaitOutlastsTheClosingOfItsChannel)
+endif()
 # The devices have 127.0.0.1, 127.0.1.1 and 127.0.2.1.
 add_test(NAME cm.librdmacm
   COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/vrnic run --private
           --model mlx5:shard=0 --model mlx5:shard=1 --model mlx5:fabric=apart
-          -- $<TARGET_FILE:cm_test>)
+          -- $<TARGET_FILE:cm_test> ${filter})
 set_tests_properties(cm.librdmacm PROPERTIES TIMEOUT 300)
 
 foreach(target cm_sim_test cm_test)

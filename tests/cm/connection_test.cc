@@ -58,9 +58,7 @@ TEST(Connecting, OptionsReachTheQps) {
 TEST(Connecting, PrivateDataMustFitItsMessage) {
   Pair pair;
   const std::string bytes(197, 'x');
-  const auto first = [&](size_t size) {
-    return Parameters(std::string_view(bytes).substr(0, size));
-  };
+  const auto first = [&](size_t size) { return Parameters({bytes.data(), size}); };
   pair.client.Prepare(pair.client_channel, kFirstDevice, pair.listener.port());
   rdma_conn_param parameters = first(57);
   EXPECT_EQ(ErrnoOf(rdma_connect(pair.client.get(), &parameters)), EINVAL);
