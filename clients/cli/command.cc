@@ -94,6 +94,14 @@ int ShellStatus(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+void DieIfInterrupted(int wait_status) {
+  const int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  if (number != SIGINT && number != SIGQUIT) return;
+  prctl(PR_SET_DUMPABLE, 0);  // A core of vrnic would replace the command's.
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
 absl::StatusOr<int> RunCommand(const std::vector<std::string>& arguments,
                                const Variables& variables, int watched,
                                const std::function<void()>& on_hangup) {
@@ -113,7 +121,7 @@ absl::StatusOr<int> RunCommand(const std::vector<std::string>& arguments,
       if (number != SIGCHLD) kill(child, number);
     }
     int status = 0;
-    if (waitpid(child, &status, WNOHANG) == child) return ShellStatus(status);
+    if (waitpid(child, &status, WNOHANG) == child) return status;
   }
 }
 

@@ -23,7 +23,11 @@ void SignalWhenOrphaned(pid_t parent, int signal);
 // A status from waitpid as a shell reports it: the exit code, or 128 plus the signal.
 int ShellStatus(int wait_status);
 
-// Runs a command with `variables` set, passes signals on to it, and returns its ShellStatus.
+// Ends this process with SIGINT or SIGQUIT if that is what ended the command. A shell takes any
+// exit code to mean that the key was handled, and goes on with its script.
+void DieIfInterrupted(int wait_status);
+
+// Runs a command with `variables` set, passes signals on to it, and returns its wait status.
 // Calls `on_hangup` once if the socket `watched` hangs up meanwhile.
 absl::StatusOr<int> RunCommand(const std::vector<std::string>& arguments,
                                const Variables& variables, int watched,

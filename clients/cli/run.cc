@@ -11,7 +11,7 @@ namespace vrnic::cli {
 
 absl::StatusOr<int> Run(const RunOptions& options) {
   const auto acquire = options.private_daemon ? DaemonLease::Private : DaemonLease::Shared;
-  VRNIC_ASSIGN_OR_RETURN(const std::unique_ptr<DaemonLease> lease, acquire(options.daemon));
+  VRNIC_ASSIGN_OR_RETURN(std::unique_ptr<DaemonLease> lease, acquire(options.daemon));
   VRNIC_ASSIGN_OR_RETURN(const Variables variables, ClientVariables(lease->runtime_dir()));
 
   // It runs all the same, since it may only be the launcher of a program that can be preloaded.
@@ -19,8 +19,12 @@ absl::StatusOr<int> Run(const RunOptions& options) {
     fprintf(stderr, "vrnic: %s, so it cannot be preloaded and will not see vrnic's devices\n",
             obstacle->c_str());
   }
-  return RunCommand(options.command, variables, lease->socket(),
-                    [&] { fprintf(stderr, "vrnic: %s\n", lease->Obituary().c_str()); });
+  const auto on_hangup = [&] { fprintf(stderr, "vrnic: %s\n", lease->Obituary().c_str()); };
+  VRNIC_ASSIGN_OR_RETURN(const int status,
+                         RunCommand(options.command, variables, lease->socket(), on_hangup));
+  lease.reset();
+  DieIfInterrupted(status);
+  return ShellStatus(status);
 }
 
 }  // namespace vrnic::cli

@@ -54,6 +54,14 @@ class Run(harness.TestCase):
             command.signal(number)
             command.wait(7)
 
+    def test_interrupted_command_ends_vrnic_alike_after_it_has_cleaned_up(self):
+        vrnic = ("env", "--default-signal", "vrnic", "run", "--private", "--")
+        for number in (signal.SIGINT, signal.SIGQUIT):
+            script = f"ulimit -c 0; printf %s $VRNIC_RUNTIME_DIR; kill -{number:d} $$"
+            command = self.shell.run(*vrnic, "sh", "-c", script, status=-number)
+            self.assertFalse(Path(command.stdout).exists())
+            self.shell.run(*vrnic, "sh", "-c", f"exit {128 + number}", status=128 + number)
+
     def test_ignored_signal_stays_ignored(self):
         command = self.shell.run(
             "nohup", *self.vrnic_run.prefix, "sh", "-c", "kill -HUP $$; echo on"
