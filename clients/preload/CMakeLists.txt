@@ -18,9 +18,11 @@ add_library(
   fork.cc
   holdings.cc
   library_hooks.cc
+  line_reader.cc
   move_policy.cc
   page_mover.cc
   path_hooks.cc
+  pins.cc
   segments.cc
   socket_hooks.cc
   system.cc)
@@ -32,6 +34,7 @@ set_target_properties(
              LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_options(vrnic_preload PRIVATE -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics
                                              -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+# initfirst puts the fork handlers ahead of those that other libraries register on loading.
 target_link_options(
-  vrnic_preload PRIVATE LINKER:--as-needed,--no-undefined,-z,now,-z,nodelete
+  vrnic_preload PRIVATE LINKER:--as-needed,--no-undefined,-z,now,-z,nodelete,-z,initfirst
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

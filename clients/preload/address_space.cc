@@ -111,33 +111,20 @@ bool VmaReader::Next(Vma& vma) {
 
 bool VmaReader::NextFromText(Vma& vma) {
   char line[160];
-  while (ReadLine(line, sizeof line)) {
-    vma = ParseVma(line);
-    if (vma.pages.end > from_) return true;
-  }
-  return false;
-}
-
-// Cuts the line to fit.
-bool VmaReader::ReadLine(char* line, size_t room) {
-  for (size_t length = 0;;) {
-    if (text_used_ == text_size_) {
-      const ssize_t size = pread(maps_fd, text_, sizeof text_, text_offset_);
-      if (size <= 0) return false;
-      text_offset_ += size;
-      text_size_ = size;
-      text_used_ = 0;
+  for (bool reopened = false;; reopened = true) {
+    while (text_.Next(maps_fd, line)) {
+      vma = ParseVma(line);
+      if (vma.pages.end > from_) return true;
     }
-    const char next = text_[text_used_++];
-    if (next == '\n') {
-      line[length] = '\0';
-      return true;
-    }
-    if (length + 1 < room) line[length++] = next;
+    if (errno != ESRCH || reopened) return false;
+    Drop(maps_fd);  // The thread that opened it has ended.
+    if (!CanReadMappings()) return false;
+    text_.Rewind();
   }
 }
 
-bool CanReadMappings() { return KeepOpen(maps_fd, "/proc/self/maps") >= 0; }
+// /proc/self is the main thread, which has no memory once it has called pthread_exit.
+bool CanReadMappings() { return KeepOpen(maps_fd, "/proc/thread-self/maps") >= 0; }
 
 bool FindVma(uintptr_t address, Vma& vma) {
   return VmaReader(address).Next(vma) && vma.pages.Contains(address);
@@ -145,7 +132,7 @@ bool FindVma(uintptr_t address, Vma& vma) {
 
 Span FirstTouchedRun(Span pages) {
   constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
-  const int pagemap = KeepOpen(pagemap_fd, "/proc/self/pagemap");
+  const int pagemap = KeepOpen(pagemap_fd, "/proc/thread-self/pagemap");
   Span run{pages.end, pages.end};
   for (uintptr_t at = pages.begin; at < pages.end;) {
     uint64_t entries[128];
@@ -168,6 +155,23 @@ bool HasOtherThreads() {
   // A folder has two links of its own, and one for each folder in it.
   struct stat tasks;
   return stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink != 3;
+}
+
+bool HasMappingsToSpare(bool recount) {
+  static long answers_left = 0;
+  static bool answer = false;
+  if (--answers_left >= 0 && (answer || !recount)) return answer;
+
+  constexpr long kUsualLimit = 65530;
+  long limit = ReadNumber("/proc/sys/vm/max_map_count");
+  if (limit <= 0) limit = kUsualLimit;
+  long count = 0;
+  Vma vma;
+  for (VmaReader reader(0); reader.Next(vma);) ++count;
+  // At four mappings a move, those until the next count take at most half of the sixteenth.
+  answers_left = std::max(64L, count / 128);
+  answer = count < limit - limit / 16;
+  return answer;
 }
 
 }  // namespace vrnic::preload

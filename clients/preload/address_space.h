@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "clients/preload/line_reader.h"
 #include "clients/preload/system.h"
 
 namespace vrnic::preload {
@@ -28,13 +29,9 @@ class VmaReader {
 
  private:
   bool NextFromText(Vma& vma);
-  bool ReadLine(char* line, size_t room);
 
   uintptr_t from_;
-  off_t text_offset_ = 0;
-  size_t text_used_ = 0;
-  size_t text_size_ = 0;
-  char text_[2048];
+  LineReader text_;
 };
 
 // Whether /proc lets the mappings be read at all.
@@ -47,5 +44,9 @@ bool FindVma(uintptr_t address, Vma& vma);
 Span FirstTouchedRun(Span pages);
 
 bool HasOtherThreads();
+
+// Whether one more move leaves the program enough of vm.max_map_count for its own mappings.
+// Counting them is slow, so an answer serves many calls, unless it is no and `recount` is set.
+bool HasMappingsToSpare(bool recount);
 
 }  // namespace vrnic::preload

@@ -1,11 +1,11 @@
 #include "clients/preload/client.h"
 
 #include <poll.h>
+#include <sys/syscall.h>
 
 #include <climits>
 
 #include "clients/preload/descriptors.h"
-#include "clients/preload/fork.h"
 #include "clients/preload/system.h"
 #include "proto/abi/runtime_dir.h"
 #include "proto/ipc/attach_client.h"
@@ -92,7 +92,6 @@ int Attach() {
   if (current_attachment != 0) return 0;
 
   owning_process = getpid();
-  WatchForks();
   Drop(connections.daemon);
   Drop(connections.agent);
   if (messages == nullptr) messages = MapArray<Messages>(1);
@@ -103,7 +102,7 @@ int Attach() {
   ipc::UniqueFd daemon = ipc::Connect(runtime_dir, abi::kAttachSocket, ipc::kPatienceSeconds);
   if (!daemon.valid()) return GiveAdvice(EIO, "no vrnicd answers", strerrordesc_np(errno));
 
-  const ipc::UniqueFd memory(open("/proc/self/mem", O_RDWR | O_CLOEXEC));
+  const ipc::UniqueFd memory(open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC));
   connections.welcome = ipc::SayHello(daemon.get(), memory.get());
   if (connections.welcome.error != 0) {
     return GiveAdvice(connections.welcome.error, "cannot attach", connections.welcome.message);
@@ -123,14 +122,17 @@ void CheckDaemon() {
   uint64_t attachment = current_attachment;
   if (attachment == 0) return;
   pollfd hangup{connections.daemon, POLLRDHUP, 0};
-  if (poll(&hangup, 1, 0) > 0 && current_attachment.compare_exchange_strong(attachment, 0)) {
+  // Polling a card is no cancellation point, and libc's poll is one.
+  timespec no_wait{};
+  if (syscall(SYS_ppoll, &hangup, 1L, &no_wait, nullptr, 0L) > 0 &&
+      current_attachment.compare_exchange_strong(attachment, 0)) {
     LoseDaemon("it has stopped");
   }
 }
 
 void DetachAfterFork() {
   current_attachment = 0;
-  owning_process = getpid();
+  if (owning_process != 0) owning_process = getpid();
 }
 
 const char* RuntimeDir() { return runtime_dir; }

@@ -172,7 +172,9 @@ void CloseDatapath(Datapath& datapath) {
 void WrapContext(ibv_context* context) {
   File* file = FileAt(context->cmd_fd);
   ibv_context_ops& ops = context->ops;
-  if (file == nullptr || file->datapath.queues == nullptr || ops.poll_cq == PollCq) return;
+  if (file == nullptr || file->datapath.queues == nullptr) return;
+  // `ops` cannot tell whether this has been done: the program may have wrapped the wrappers.
+  if (file->datapath.provider.poll_cq != nullptr) return;
   file->datapath.provider = ops;
   ops.post_send = PostSend;
   ops.post_recv = PostReceive;

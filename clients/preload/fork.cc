@@ -1,5 +1,5 @@
-#include "clients/preload/fork.h"
-
+// The child of a fork gets private copies of the pages that were moved into segments, as it would
+// have of any other memory, and starts as no client.
 #include <pthread.h>
 
 #include "clients/preload/client.h"
@@ -28,6 +28,7 @@ alignas(Section) constinit thread_local std::byte fork_section[sizeof(Section)];
 Section* ForkSection() { return reinterpret_cast<Section*>(fork_section); }
 
 void BeforeFork() {
+  if (Section::BeginBareFork()) return;
   std::construct_at(ForkSection());
   if (!HasSegments()) return;
   Vma vma;
@@ -54,6 +55,7 @@ void TakeSnapshots(Use use) {
 }
 
 void AfterForkInParent() {
+  if (!Section::Entered()) return Section::EndBareFork();
   TakeSnapshots([](const Snapshot& snapshot, Span copy) {
     if (snapshot.copy != 0) UnmapPages(copy);
   });
@@ -61,6 +63,8 @@ void AfterForkInParent() {
 }
 
 void AfterForkInChild() {
+  Section::ForgetOtherThreads();
+  if (!Section::Entered()) return Section::EndBareFork();
   TakeSnapshots([](const Snapshot& snapshot, Span copy) {
     if (snapshot.copy == 0 || RemapPages(copy, MREMAP_FIXED, snapshot.pages.begin) == 0) {
       // Not a snapshot, but at least the child cannot write into its parent.
@@ -76,11 +80,11 @@ void AfterForkInChild() {
   std::destroy_at(ForkSection());
 }
 
-}  // namespace
-
-void WatchForks() {
-  static bool watching = false;
-  if (!watching) watching = pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild) == 0;
+// The handlers that are registered first run closest to the fork. The program's must be outside
+// these: they take locks under which it calls verbs, and write to pages that may have been moved.
+[[gnu::constructor]] void WatchForks() {
+  pthread_atfork(BeforeFork, AfterForkInParent, AfterForkInChild);
 }
 
+}  // namespace
 }  // namespace vrnic::preload

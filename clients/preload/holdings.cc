@@ -1,10 +1,12 @@
 #include "clients/preload/holdings.h"
 
 #include <cinttypes>
+#include <optional>
 #include <utility>
 
 #include "clients/preload/move_policy.h"
 #include "clients/preload/page_mover.h"
+#include "clients/preload/pins.h"
 
 namespace vrnic::preload {
 
@@ -48,7 +50,8 @@ struct Holdings {
   Pool<Holding> pool;
   Pool<HeldRun> run_pool;
   Bucket* buckets = nullptr;
-  Holding* newest = nullptr;  // Of those that an object has.
+  Holding* newest = nullptr;     // Of those that an object has.
+  Holding* lingering = nullptr;  // Those that only a pin may need, linked by `older`.
   size_t region_runs = 0;
 };
 constinit Holdings holdings;
@@ -85,7 +88,7 @@ bool Follows(const SegmentPage& page, const SegmentPage& before) {
          page.parked == (before.parked != 0 ? before.parked + PageSize() : 0);
 }
 
-void LetGo(const Run& run) {
+void LetGo(const Run& run, Use use) {
   const std::span<SegmentPage> pages = run.pages();
   for (SegmentPage& page : pages) --page.holders;
   for (size_t first = 0, end = 1; first < pages.size(); first = end++) {
@@ -94,18 +97,36 @@ void LetGo(const Run& run) {
            pages[end].holders == 0 && Follows(pages[end], pages[end - 1])) {
       ++end;
     }
-    MoveOut(run.Part(first * PageSize(), (end - first) * PageSize()));
+    MoveOut(run.Part(first * PageSize(), (end - first) * PageSize()), use);
   }
 }
 
-void Discard(Holding* holding) {
+void Free(Holding* holding) {
   while (HeldRun* held = holding->first_run) {
     holding->first_run = held->next;
     if (!holding->ring) --holdings.region_runs;
-    LetGo(held->run);
+    LetGo(held->run, holding->ring ? Use::kRing : Use::kRegion);
     holdings.run_pool.Delete(held);
   }
   holdings.pool.Delete(holding);
+}
+
+bool IsLastHolder(const Holding& holding) {
+  const auto held_once = [](const SegmentPage& page) { return page.holders == 1; };
+  for (const HeldRun* held = holding.first_run; held != nullptr; held = held->next) {
+    if (std::ranges::any_of(held->run.pages(), held_once)) return true;
+  }
+  return false;
+}
+
+// Pages may have been pinned since they were moved. Then they wait for a later region to go.
+void Discard(Holding* holding) {
+  if (holding->ring || !IsLastHolder(*holding)) return Free(holding);
+  holding->older = std::exchange(holdings.lingering, holding);
+  if (MayHavePinnedPages(holding->bytes.size())) return;
+  while (holdings.lingering != nullptr) {
+    Free(std::exchange(holdings.lingering, holdings.lingering->older));
+  }
 }
 
 void Release(const File& file, abi::ObjectId object, uint32_t role) {
@@ -122,7 +143,7 @@ void Release(const File& file, abi::ObjectId object, uint32_t role) {
 int CheckRange(Span bytes, bool writable) {
   const Span pages = PagesTouching(bytes);
   if (bytes.empty() || pages.empty()) return Refuse(EINVAL, "the range is empty or wraps around");
-  if (!CanReadMappings()) return Refuse(ENOMEM, "cannot read /proc/self/maps");
+  if (!CanReadMappings()) return Refuse(ENOMEM, "cannot read /proc/thread-self/maps");
   VmaReader reader(pages.begin);
   Vma vma;
   for (uintptr_t at = pages.begin; at < pages.end; at = vma.pages.end) {
@@ -163,19 +184,24 @@ Span FirstUnregisteredRun(Span pages) {
 }
 
 // Moves what it safely can. The daemon reaches the rest through /proc/self/mem.
-bool MoveRegionPages(Holding& holding, const Vma& vma, Span pages) {
+// `pinned` remembers MayHavePinnedPages from one of a region's mappings to the next.
+bool MoveRegionPages(Holding& holding, const Vma& vma, Span pages, std::optional<bool>& pinned) {
   Span rest = pages.Within(PagesInside(holding.bytes));
   if (rest.empty() || holdings.region_runs >= kMaxRegionRuns) return true;
   const MovePolicy policy = CurrentMovePolicy();
   if (policy == MovePolicy::kNever || !IsOrdinaryMemory(vma, rest)) return true;
   const auto unguarded = policy == MovePolicy::kAlways ? Unguarded::kProceed : Unguarded::kRefuse;
   for (Span part; !(part = FirstUnregisteredRun(rest)).empty(); rest.begin = part.end) {
+    if (!pinned.has_value()) pinned = MayHavePinnedPages(holding.bytes.size());
+    if (*pinned || !HasMappingsToSpare(/*recount=*/false)) return true;
     const Run run = FindFreeRun(part);
     if (run.segment == nullptr) return true;
+    // A mapping that has never had a page forgets its place when parked, and would not merge again.
+    AdvisePages({part.begin, part.begin + PageSize()}, MADV_POPULATE_WRITE);
     for (size_t done = 0; done < run.size; done += kLargestMove) {
       const Run step = run.Part(done, std::min(kLargestMove, run.size - done));
       const uintptr_t address = part.begin + done;
-      if (!MoveIn(vma, {address, address + step.size}, step, unguarded)) return true;
+      if (!MoveIn(vma, {address, address + step.size}, step, Use::kRegion, unguarded)) return true;
       if (!Hold(holding, step, address)) return false;
     }
     // This may be a whole allocation, which mremap would grow over other pages of the segment.
@@ -202,6 +228,7 @@ int HoldPages(Holding& holding) {
   const Span pages = PagesTouching(holding.bytes);
   const Run ring = holding.ring ? PlaceRing(pages) : Run{};
   if (holding.ring && ring.segment == nullptr) return Refuse(ENOMEM, "no room to share a ring");
+  std::optional<bool> pinned;
   for (Span rest = pages; !rest.empty();) {
     Vma vma;
     if (!FindVma(rest.begin, vma)) return EFAULT;
@@ -209,13 +236,18 @@ int HoldPages(Holding& holding) {
     rest.begin = part.end;
     Run run = RunMappedAt(vma, part);
     if (run.segment == nullptr && !holding.ring) {
-      if (!MoveRegionPages(holding, vma, part)) return ENOMEM;
+      if (!MoveRegionPages(holding, vma, part, pinned)) return ENOMEM;
       continue;
     }
     if (run.segment == nullptr) {
+      if (!HasMappingsToSpare(/*recount=*/true)) {
+        return Refuse(ENOMEM,
+                      "each ring takes mappings, and this process has few left; "
+                      "raise vm.max_map_count");
+      }
       run = ring.Part(part.begin - pages.begin, part.size());
       if (IsInUseByThisThread(part) || !IsFreeFor(run, part.begin) ||
-          !MoveIn(vma, part, run, Unguarded::kProceed)) {
+          !MoveIn(vma, part, run, Use::kRing, Unguarded::kProceed)) {
         return Refuse(ENOMEM, "cannot share the ring at %#" PRIxPTR "; give it pages of its own",
                       holding.bytes.begin);
       }

@@ -68,7 +68,7 @@ MovePolicy CurrentMovePolicy() {
 
 bool IsOrdinaryMemory(const Vma& vma, Span pages) {
   return vma.anonymous && vma.protection == kReadWrite && !IsInUseByThisThread(pages) &&
-         !LooksLikeStack(vma);
+         !IsLocked(pages) && !LooksLikeStack(vma);
 }
 
 bool IsInUseByThisThread(Span pages) {

@@ -13,7 +13,8 @@ enum class MovePolicy {
 
 MovePolicy CurrentMovePolicy();
 
-// Whether `pages` of `vma` are ordinary memory: private, anonymous, writable, and not a stack.
+// Whether `pages` of `vma` are ordinary memory: private, anonymous, writable, unlocked, and not a
+// stack.
 bool IsOrdinaryMemory(const Vma& vma, Span pages);
 
 // Whether this thread is running on `pages`, so that nothing at all can move them.

@@ -107,14 +107,24 @@ bool ReturnAsCopyOnWrite(const Run& run, Span pages) {
   return true;
 }
 
+// Makes the first two pages differ in their advice, even if they come in separate calls.
+void SplitMapping(Span pages) {
+  const uintptr_t even = pages.begin + pages.begin % (2 * PageSize());
+  if (even < pages.end) AdvisePages({even, even + PageSize()}, MADV_RANDOM);
+}
+
 // `run` is mapped at `pages`. If no way works it stays so, and keeps a holder for good.
-void ReturnPages(const Run& run, Span pages, int protection, uintptr_t parked_at) {
+void ReturnPages(const Run& run, Span pages, int protection, uintptr_t parked_at, Use use) {
+  const bool locked = IsLocked(pages);
   const Span parked{parked_at, parked_at + pages.size()};
   bool returned = parked_at != 0 && ReturnParked(run, pages, parked);
   if (!returned && parked_at != 0) UnmapPages(parked);
   if (!returned && !HasOtherThreads()) returned = ReturnAsAnonymous(run, pages);
   const bool copy_on_write = !returned && ReturnAsCopyOnWrite(run, pages);
+  // mremap would grow a single mapping over other pages of the segment, but refuses two.
+  if (copy_on_write && use == Use::kRegion) SplitMapping(pages);
   if (protection != kReadWrite) ProtectPages(pages, protection);
+  if (locked) LockPages(pages);
   uintptr_t home = pages.begin;
   for (SegmentPage& page : run.pages()) {
     page = {
@@ -134,22 +144,21 @@ Span PagesMapping(const Run& run, const Vma& vma) {
 }
 
 // The program has unmapped pages of `run`, or has taken them elsewhere with mremap.
-void ReturnStrayPages(const Run& run) {
+void ReturnStrayPages(const Run& run, Use use) {
   Vma vma;
   for (VmaReader reader(0); reader.Next(vma);) {
     const Span pages = PagesMapping(run, vma);
-    if (!pages.empty()) ReturnPages(RunMappedAt(vma, pages), pages, vma.protection, 0);
+    if (!pages.empty()) ReturnPages(RunMappedAt(vma, pages), pages, vma.protection, 0, use);
   }
 }
 
-}  // namespace
-
-bool MoveIn(const Vma& vma, Span pages, const Run& run, Unguarded unguarded) {
+bool MoveUnlocked(const Vma& vma, Span pages, const Run& run, Use use, Unguarded unguarded) {
   const bool has_threads = HasOtherThreads();
   const Guard guard(pages, has_threads && vma.anonymous ? Guard::kMissingPages : Guard::kNothing);
   // Parking takes the pages away in one step, so that the guard catches every access from then on.
-  // It is also the only way to get a shared mapping back.
-  const uintptr_t parked = guard.holds() || vma.shared ? RemapPages(pages, MREMAP_DONTUNMAP, 0) : 0;
+  // It is also the only way to get a shared mapping back, or the advice that a mapping was given.
+  const bool parks = guard.holds() || vma.shared || (!has_threads && use == Use::kRegion);
+  const uintptr_t parked = parks ? RemapPages(pages, MREMAP_DONTUNMAP, 0) : 0;
   if (guard.holds() ? parked == 0 : has_threads && unguarded == Unguarded::kRefuse) return false;
 
   const Span source = parked != 0 ? Span{parked, parked + pages.size()} : pages;
@@ -160,10 +169,7 @@ bool MoveIn(const Vma& vma, Span pages, const Run& run, Unguarded unguarded) {
     EmptyRun(run);
     return false;
   }
-  if (parked != 0 && !AdvisePages(source, MADV_DONTNEED)) {
-    syscall(SYS_munlock, source.begin, source.size());
-    AdvisePages(source, MADV_DONTNEED);
-  }
+  if (parked != 0) AdvisePages(source, MADV_DONTNEED);
   uint64_t skipped = 0;
   for (SegmentPage& page : run.pages()) {
     page = {.home = pages.begin + skipped, .parked = parked != 0 ? parked + skipped : 0};
@@ -172,7 +178,18 @@ bool MoveIn(const Vma& vma, Span pages, const Run& run, Unguarded unguarded) {
   return true;
 }
 
-void MoveOut(const Run& run) {
+}  // namespace
+
+bool MoveIn(const Vma& vma, Span pages, const Run& run, Use use, Unguarded unguarded) {
+  // Parking locked pages would unlock their neighbours too.
+  const bool locked = IsLocked(pages);
+  if (locked) UnlockPages(pages);
+  const bool moved = MoveUnlocked(vma, pages, run, use, unguarded);
+  if (locked) LockPages(pages);
+  return moved;
+}
+
+void MoveOut(const Run& run, Use use) {
   const SegmentPage first = run.pages().front();
   const Span home{first.home, first.home + run.size};
   bool strayed = false;
@@ -187,7 +204,7 @@ void MoveOut(const Run& run) {
     const uintptr_t parked = first.parked != 0 ? first.parked + skipped : 0;
     const Run there = hole ? Run{} : RunMappedAt(vma, pages);
     if (there.segment == run.segment && there.offset == run.offset + skipped) {
-      ReturnPages(there, pages, vma.protection, parked);
+      ReturnPages(there, pages, vma.protection, parked, use);
     } else {
       if (parked != 0) UnmapPages({parked, parked + pages.size()});
       std::ranges::fill(run.Part(skipped, pages.size()).pages(), SegmentPage{});
@@ -195,7 +212,7 @@ void MoveOut(const Run& run) {
     }
     rest.begin = pages.end;
   }
-  if (strayed) ReturnStrayPages(run);
+  if (strayed) ReturnStrayPages(run, use);
   const auto is_free = [](const SegmentPage& page) { return page.holders == 0; };
   if (std::ranges::all_of(run.pages(), is_free)) return EmptyRun(run);
   for (uint64_t skipped = 0; skipped < run.size; skipped += PageSize()) {

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <atomic>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +15,11 @@ namespace {
 
 pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 constinit thread_local bool holds_library_lock = false;
+
+// Bare forks are counted, not locked, since a signal handler may fork in the middle of one.
+constinit std::atomic<bool> library_used = false;
+constinit std::atomic<int> bare_forks = 0;
+constinit thread_local int own_bare_forks = 0;
 
 uintptr_t AddressOrZero(long result) { return result == -1 ? 0 : result; }
 
@@ -60,6 +66,8 @@ Section::Section() : errno_(errno) {
   }
   pthread_sigmask(SIG_BLOCK, &blocked, &signals_);
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation_);
+  library_used = true;
+  while (bare_forks > own_bare_forks) sched_yield();
   pthread_mutex_lock(&library_lock);
   holds_library_lock = true;
 }
@@ -73,6 +81,22 @@ Section::~Section() {
 }
 
 bool Section::Entered() { return holds_library_lock; }
+
+bool Section::BeginBareFork() {
+  if (library_used) return false;
+  ++own_bare_forks;
+  ++bare_forks;
+  if (!library_used) return true;
+  EndBareFork();
+  return false;
+}
+
+void Section::EndBareFork() {
+  --bare_forks;
+  --own_bare_forks;
+}
+
+void Section::ForgetOtherThreads() { bare_forks = own_bare_forks; }
 
 uintptr_t MapPages(uintptr_t address, size_t size, int protection, int flags, int fd,
                    uint64_t offset) {
@@ -93,6 +117,15 @@ void ProtectPages(Span pages, int protection) {
 
 bool AdvisePages(Span pages, int advice) {
   return syscall(SYS_madvise, pages.begin, pages.size(), advice) == 0;
+}
+
+void LockPages(Span pages) { syscall(SYS_mlock, pages.begin, pages.size()); }
+
+void UnlockPages(Span pages) { syscall(SYS_munlock, pages.begin, pages.size()); }
+
+bool IsLocked(Span pages) {
+  // Linux does nothing for MS_INVALIDATE but refuse it on locked pages.
+  return syscall(SYS_msync, pages.begin, pages.size(), MS_INVALIDATE) != 0 && errno == EBUSY;
 }
 
 bool CopyFromProgram(void* to, uint64_t address, size_t size) {

@@ -29,6 +29,14 @@ class Section {
   // Whether this thread holds the lock, so that a hook has been reached from the library itself.
   static bool Entered();
 
+  // Until the first Section there is no state to guard, so a fork can do without the lock and its
+  // system calls. If this returns true, other threads' Sections wait until EndBareFork.
+  static bool BeginBareFork();
+  static void EndBareFork();
+
+  // For the child of any fork.
+  static void ForgetOtherThreads();
+
  private:
   sigset_t signals_;
   int cancellation_;
@@ -76,6 +84,11 @@ uintptr_t RemapPages(Span pages, int flags, uintptr_t to);
 void UnmapPages(Span pages);
 void ProtectPages(Span pages, int protection);
 bool AdvisePages(Span pages, int advice);
+
+// mlock and munlock, and whether any of the pages is locked.
+void LockPages(Span pages);
+void UnlockPages(Span pages);
+bool IsLocked(Span pages);
 
 // Zeroed items that take memory only once they are touched. Null on failure.
 template <typename T>

@@ -24,7 +24,7 @@ absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Open(const std::string& 
     return Error(error, "no vrnicd answers in %s (%s); start vrnicd, or use `vrnic run`",
                  runtime_dir, strerror(error));
   }
-  const UniqueFd memory(share_memory ? open("/proc/self/mem", O_RDWR | O_CLOEXEC) : -1);
+  const UniqueFd memory(share_memory ? open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC) : -1);
   attachment->welcome_ = SayHello(attachment->socket(), memory.get());
   if (attachment->welcome_.error != 0) {
     return ErrnoError(attachment->welcome_.error, attachment->welcome_.message);

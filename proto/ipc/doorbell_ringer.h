@@ -2,7 +2,8 @@
 #pragma once
 
 #include <sched.h>
-#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdint>
@@ -66,7 +67,9 @@ struct DoorbellRinger {
     for (uint32_t i = 0; i < page->pinned_workers && i < abi::kMaxPinnedWorkers; ++i) {
       if (page->pinned_cpus[i] == cpu) worker = 1 + i;
     }
-    eventfd_write(eventfds[worker], 1);
+    // Posting to a card is no cancellation point, and libc's write is one.
+    const uint64_t one = 1;
+    syscall(SYS_write, eventfds[worker], &one, sizeof one);
     if (worker != 0 && page->attention.load() == abi::Attention::kWoken) sched_yield();
   }
 };

@@ -110,7 +110,7 @@ std::vector<uint8_t> Pattern(size_t size, unsigned seed) {
 
 size_t MovedBytes(Bytes bytes) {
   const auto first = reinterpret_cast<uintptr_t>(bytes.data());
-  std::ifstream maps("/proc/self/maps");
+  std::ifstream maps("/proc/thread-self/maps");
   size_t moved = 0;
   for (std::string line; std::getline(maps, line);) {
     uintptr_t begin;

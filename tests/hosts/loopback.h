@@ -34,6 +34,7 @@ class Loopback {
 
   ibv_context* context() const { return context_.get(); }
   ibv_pd* pd() const { return pd_.get(); }
+  ibv_cq* cq() const { return cq_.get(); }
 
   Region Register(Bytes bytes, bool writable = true) const;
 

@@ -1,10 +1,13 @@
 // Threads, fork, exec and signals, around a program's use of a device.
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include <csignal>
+#include <utility>
 
+#include "tests/hosts/fork_handlers.h"
 #include "tests/hosts/support.h"
 
 namespace vrnic::hosts {
@@ -86,6 +89,96 @@ TEST(Threads, CancellationDoesNotStrikeInsideAVerb) {
   pthread_cancel(thread);
   pthread_join(thread, nullptr);
   UseDeviceOnce();
+}
+
+TEST(Threads, PostingAndPollingAreNoCancellationPoints) {
+  const Loopback loopback;
+  const Pages pages(1);
+  const Region region = loopback.Register(pages.all());
+  bool finished = false;
+  std::jthread([&] {
+    usleep(200'000);  // So that the daemon must be woken, and is due to be checked on.
+    pthread_cancel(pthread_self());
+    ibv_wc completion;
+    ibv_poll_cq(loopback.cq(), 1, &completion);
+    loopback.Write(region, region);
+    finished = true;
+  }).join();
+  EXPECT_TRUE(finished);
+}
+
+TEST(Threads, DeviceWorksAfterTheMainThreadAndItsFirstUserHaveEnded) {
+  EXPECT_TRUE(Succeeds(StartChild([] {
+    std::thread([] {
+      const auto main_has_memory = [] { return std::ifstream("/proc/self/maps").peek() != EOF; };
+      while (main_has_memory()) usleep(1000);
+      std::jthread([] { EXPECT_NO_THROW(UseDeviceOnce()); }).join();
+      while (CountEntries("/proc/self/task") > 2) usleep(1000);
+      EXPECT_NO_THROW(UseDeviceOnce());
+      fflush(nullptr);
+      _exit(testing::Test::HasFailure() ? 1 : 0);
+    }).detach();
+    syscall(SYS_exit, 0);  // As pthread_exit, whose unwinding the test framework would catch.
+  })));
+}
+
+TEST(Wrappers, ProgramMayWrapThemInTurn) {
+  const Loopback loopback;
+  static int calls;
+  static decltype(ibv_context_ops::poll_cq) wrapped;
+  calls = 0;
+  wrapped = std::exchange(loopback.context()->ops.poll_cq, [](ibv_cq* cq, int room, ibv_wc* out) {
+    return ++calls > 1 ? -1 : wrapped(cq, room, out);
+  });
+  const Owned<ibv_cq, ibv_destroy_cq> cq(ibv_create_cq(loopback.context(), 4, nullptr, nullptr, 0));
+  ibv_wc completion;
+  EXPECT_EQ(ibv_poll_cq(cq.get(), 1, &completion), 0);
+  EXPECT_EQ(calls, 1);
+}
+
+TEST(Fork, EarlierHandlerMayWaitForAThreadThatCallsAVerb) {
+  const Loopback loopback;
+  static std::atomic<bool> asked;
+  static std::atomic<bool> done;
+  asked = done = false;
+  const Background worker([&] {
+    if (asked && !done) done = ibv_dealloc_pd(ibv_alloc_pd(loopback.context())) == 0;
+    usleep(100);
+  });
+  before_fork = [] {
+    asked = true;
+    for (int tries = 0; tries < 30'000 && !done; ++tries) usleep(1000);
+    EXPECT_TRUE(done);
+  };
+  EXPECT_TRUE(Succeeds(StartChild([] {})));
+  before_fork = nullptr;
+}
+
+TEST(Fork, EarlierHandlerWritesToTheChildsPagesAlone) {
+  const Loopback loopback;
+  const Pages pages(4);
+  const Region region = loopback.Register(pages.all());
+  static Bytes bytes;
+  bytes = pages.all();
+  Fill(bytes, 1);
+  after_fork_in_child = [] { Fill(bytes, 2); };
+  EXPECT_TRUE(Succeeds(StartChild([] { EXPECT_TRUE(Holds(bytes, 2)); })));
+  after_fork_in_child = nullptr;
+  EXPECT_TRUE(Holds(bytes, 1));
+}
+
+TEST(Fork, MayRaceTheFirstUseOfTheLibrary) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // Runs `race` in a new program.
+  const auto race = [] {
+    std::jthread first([] { usleep(1000), UseDeviceOnce(); });
+    std::vector<pid_t> children(16);
+    for (pid_t& child : children) {
+      child = StartChild([] { EXPECT_EQ(access("/dev/infiniband/uverbs0", R_OK), 0); });
+    }
+    first.join();
+    _exit(std::ranges::all_of(children, Succeeds) ? 0 : 1);
+  };
+  EXPECT_EXIT(race(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Fork, ChildAndParentEachUseADeviceOfTheirOwn) {

@@ -1,0 +1,165 @@
+// What the kernel knows of a mapping besides its bytes: pins, locks, advice, and how many there
+// are.
+#include <linux/io_uring.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "proto/ipc/unique_fd.h"
+#include "tests/hosts/support.h"
+
+namespace vrnic::hosts {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+// The VmFlags line of the mapping that has the first of these bytes.
+std::string FlagsOf(Bytes bytes) {
+  const auto address = reinterpret_cast<uintptr_t>(bytes.data());
+  std::ifstream smaps("/proc/self/smaps");
+  bool reached = false;
+  for (std::string line; std::getline(smaps, line);) {
+    if (reached && line.starts_with("VmFlags:")) return line;
+    char* rest;
+    strtoull(line.c_str(), &rest, 16);
+    if (*rest == '-') reached = strtoull(rest + 1, nullptr, 16) > address;
+  }
+  return "";
+}
+
+// Invalid where io_uring is not allowed.
+ipc::UniqueFd PinWithIoUring(Bytes bytes) {
+  io_uring_params parameters{};
+  ipc::UniqueFd ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters)));
+  const iovec buffer{bytes.data(), bytes.size()};
+  if (syscall(SYS_io_uring_register, ring.get(), IORING_REGISTER_BUFFERS, &buffer, 1) != 0) {
+    return {};
+  }
+  return ring;
+}
+
+// Takes all but a twentieth of the mappings that the process may have.
+void UseUpMappings(size_t limit) {
+  const size_t count = limit - limit / 20 - CountMappings();
+  auto* area = static_cast<uint8_t*>(
+      mmap(nullptr, count * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  for (size_t page = 0; page < count; page += 2) {
+    Check(mprotect(area + page * kPage, kPage, PROT_READ) == 0, "mprotect");
+  }
+}
+
+// The kernel drops an io_uring's pins some time after it is closed, so these run in a child.
+TEST(Mappings, PagesThatIoUringHasPinnedStayWhereTheyAre) {
+  if (!Succeeds(StartChild([] { _exit(PinWithIoUring(Pages(1).all()).valid() ? 0 : 1); }))) {
+    GTEST_SKIP() << "io_uring is not allowed here";
+  }
+  EXPECT_TRUE(Succeeds(StartChild([] {
+    const Loopback loopback;
+    const Pages pages(4);
+    const ipc::UniqueFd ring = PinWithIoUring(pages.all());
+    const Region region = loopback.Register(pages.all());
+    EXPECT_EQ(MovedBytes(pages.all()), 0);
+    loopback.Exercise(region);
+  })));
+  EXPECT_TRUE(Succeeds(StartChild([] {
+    const Loopback loopback;
+    const Pages pages(4);
+    Region region = loopback.Register(pages.all());
+    ipc::UniqueFd ring = PinWithIoUring(pages.all());
+    region.reset();
+    EXPECT_EQ(MovedBytes(pages.all()), 4 * kPage);
+
+    ASSERT_EQ(syscall(SYS_io_uring_register, ring.get(), IORING_UNREGISTER_BUFFERS, nullptr, 0), 0);
+    ring = {};
+    for (int tries = 0; tries < 1000 && MovedBytes(pages.all()) != 0; ++tries, usleep(1000)) {
+      loopback.Register(Pages(1).all());
+    }
+    EXPECT_EQ(MovedBytes(pages.all()), 0);
+  })));
+}
+
+TEST(Mappings, GrowingOneNeverShowsAnotherRegion) {
+  const Loopback loopback;
+  for (const size_t count : {2, 3, 16}) {
+    const Pages pages(2 * count);
+    Fill(pages.all(), 1);
+    const size_t size = count * kPage;
+    Region region = loopback.Register(pages.part(0, count));
+    const Region neighbour = loopback.Register(pages.part(count, count));
+    EXPECT_EQ(mremap(pages.data(), size, 2 * size, MREMAP_MAYMOVE), MAP_FAILED);
+
+    const Background thread([] { usleep(100); });
+    region.reset();
+    void* grown = mremap(pages.data(), size, 2 * size, MREMAP_MAYMOVE);
+    ASSERT_EQ(grown != MAP_FAILED, HasUserfault());
+    if (grown == MAP_FAILED) continue;
+    EXPECT_THAT(Bytes(static_cast<uint8_t*>(grown) + size, size), testing::Each(0));
+    munmap(grown, 2 * size);
+  }
+}
+
+TEST(Mappings, LocksAreKept) {
+  const Loopback loopback;
+  const Pages before(2);
+  const Pages during(2);
+  ASSERT_EQ(mlock(before.data(), 2 * kPage), 0);
+  {
+    const Region first = loopback.Register(before.all());
+    const Region second = loopback.Register(during.all());
+    ASSERT_EQ(mlock(during.data(), 2 * kPage), 0);
+    EXPECT_THAT(FlagsOf(before.all()), HasSubstr(" lo "));
+    loopback.Exercise(first);
+  }
+  EXPECT_THAT(FlagsOf(before.all()), HasSubstr(" lo "));
+  EXPECT_THAT(FlagsOf(during.all()), HasSubstr(" lo "));
+}
+
+TEST(Mappings, AdviceComesBackWithThePages) {
+  const Loopback loopback;
+  const Pages pages(4);
+  ASSERT_EQ(madvise(pages.data(), 4 * kPage, MADV_DONTDUMP), 0);
+  ASSERT_EQ(madvise(pages.data(), 4 * kPage, MADV_WIPEONFORK), 0);
+  const std::string flags = FlagsOf(pages.all());
+  Region region = loopback.Register(pages.all());
+  EXPECT_THAT(FlagsOf(pages.all()), Not(flags));
+  region.reset();
+  EXPECT_EQ(FlagsOf(pages.all()), flags);
+  EXPECT_EQ(FlagsOf(pages.part(3, 1)), flags);
+}
+
+TEST(Mappings, RegionsLeaveNoneBehind) {
+  const Loopback loopback;
+  const Pages pages(256);
+  loopback.Register(Pages(1).all());
+  const size_t mappings = CountMappings();
+  for (size_t round = 0; round < 100; ++round) {
+    const Bytes bytes = pages.part(round * 37 % 240, 1 + round % 9);
+    const Region region = loopback.Register(bytes);
+    Fill(bytes, 1);
+  }
+  EXPECT_LE(CountMappings(), mappings);
+}
+
+TEST(Mappings, RingsLeaveTheLastOnesToTheProgram) {
+  size_t limit = 0;
+  std::ifstream("/proc/sys/vm/max_map_count") >> limit;
+  if (limit == 0 || limit > 1 << 20) GTEST_SKIP() << "vm.max_map_count is out of reach";
+  EXPECT_TRUE(Succeeds(StartChild([&] {
+    const Loopback loopback;
+    UseUpMappings(limit);
+    setenv("VRNIC_EXPLAIN", "1", 1);
+    testing::internal::CaptureStderr();
+    size_t made = 0;
+    while (made < limit && ibv_create_cq(loopback.context(), 4, nullptr, nullptr, 0) != nullptr) {
+      ++made;
+    }
+    EXPECT_EQ(errno, ENOMEM);
+    EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("vm.max_map_count"));
+    EXPECT_LT(CountMappings(), limit - limit / 32);
+    const Pages pages(2);
+    loopback.Exercise(loopback.Register(pages.all()));
+  })));
+}
+
+}  // namespace
+}  // namespace vrnic::hosts
