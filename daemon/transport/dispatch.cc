@@ -10,9 +10,11 @@ void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
   const bool connected = qp.type() != QpType::kUd && qp.receiving();
   if (qp.type() != burst.service || (connected && qp.path().type != path.type)) {
     qp.NoteDrop(Drop::kWrongService, burst.packets);
-    return;
+  } else if (connected && !qp.path().LeadsToSourceOf(path)) {
+    qp.NoteDrop(Drop::kWrongSource, burst.packets);
+  } else {
+    static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
   }
-  static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
 }
 
 // Only another QP1 is listened to, so no client can speak for a connection manager.

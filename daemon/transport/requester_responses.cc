@@ -13,7 +13,7 @@ Handled Requester::Accept(const Burst& response, Instant now) {
   const int32_t distance = response.psn.DistanceFrom(Psn(unacknowledged_));
   const bool sending = qp_.state() == QpState::kRts || qp_.state() == QpState::kSqd;
   if (!sending || distance + int64_t{response.packets} <= 0 ||
-      distance >= static_cast<int64_t>(sent_ - unacknowledged_)) {
+      std::max(distance, 0) >= static_cast<int64_t>(sent_ - unacknowledged_)) {
     // An acknowledgement of a duplicate is expected, and nothing is lost with it.
     if (response.operation != Operation::kAcknowledge) {
       qp_.device().Count(Drop::kStaleResponse, response.packets);

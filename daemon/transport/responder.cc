@@ -102,7 +102,10 @@ void Responder::OnDuplicate(const Burst& request) {
   Response response{.psn = request.psn};
   if (request.operation == Operation::kRead) {
     const uint32_t packets = PacketsFor(request.remote_length, qp_.attributes().path_mtu);
-    if (int64_t{packets} > -int64_t{request.psn.DistanceFrom(expected_)}) return;
+    if (int64_t{packets} > -int64_t{request.psn.DistanceFrom(expected_)} ||
+        !Includes(qp_.attributes().access, Access::kRemoteRead)) {
+      return;
+    }
     response.range = {request.remote_address, request.remote_length, request.remote_key};
   } else if (request.operation == Operation::kAtomic) {
     uint64_t index = recent_atomics_.begin_index();

@@ -62,6 +62,8 @@ struct AddressVector {
 
 // The same with its source looked up: what a packet's network header says.
 struct Path {
+  bool LeadsToSourceOf(const Path& other) const { return destination == other.source; }
+
   Gid source;
   Gid destination;
   uint32_t flow_label = 0;

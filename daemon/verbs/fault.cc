@@ -109,6 +109,7 @@ constexpr DropRule kDropRules[] = {
     {Drop::kUnknownQp, "unknown_qp", "no QP on this port has the destination number"},
     {Drop::kQpNotReady, "qp_not_ready", "a packet came while the QP was in Reset, Init or Error"},
     {Drop::kWrongService, "wrong_service", "a packet came from another QP type or RoCE version"},
+    {Drop::kWrongSource, "wrong_source", "a packet came from an address other than the peer's"},
     {Drop::kWrongQkey, "wrong_qkey", "a datagram came with another Q_Key"},
     {Drop::kNoReceive, "no_receive", "an unreliable message came while no receive was posted"},
     {Drop::kOutOfSequence, "out_of_sequence", "a packet came with a PSN other than the expected"},

@@ -84,6 +84,7 @@ enum class Drop : uint8_t {
   kUnknownQp,
   kQpNotReady,
   kWrongService,
+  kWrongSource,
   kWrongQkey,
   kNoReceive,
   kOutOfSequence,

@@ -170,6 +170,53 @@ TEST(BadLink, UnreliableMessagesArriveWholeOrNotAtAll) {
   EXPECT_LT(arrived, kSeeds / 4 * kRequests);
 }
 
+TEST(BadLink, ResponseThatRunsPastAllThatWasAskedIsDropped) {
+  World world(1);
+  Node idle(world, 1);
+  Node peer(world, 2);
+  idle.ConnectTo(peer, {.first_psn = Psn(10)});
+  peer.ConnectTo(idle, {});
+  const std::vector<std::byte> bytes(512);
+  world.Send(peer.qp().path(), {.service = QpType::kRc,
+                                .operation = Operation::kReadResponse,
+                                .destination_qp = idle.qp().number(),
+                                .psn = Psn(9),
+                                .packets = 2,
+                                .mtu = 256,
+                                .payload = {bytes}});
+  world.RunFor(std::chrono::seconds(1));
+  EXPECT_EQ(idle.counters().drops[static_cast<size_t>(Drop::kStaleResponse)].value(), 2);
+  EXPECT_EQ(idle.qp().state(), QpState::kRts);
+}
+
+TEST(BadLink, ReadThatPosesAsADuplicateStillNeedsTheQpsLeave) {
+  World world(1);
+  Node reader(world, 1);
+  Node target(world, 2);
+  reader.ConnectTo(target, {.first_psn = Psn(9)});
+  target.ConnectTo(reader, {.first_psn = Psn(10)});
+  ASSERT_TRUE(target.qp().Modify({.access = Access::kRemoteWrite}).ok());
+  std::ranges::fill(target.memory(), 7);
+  reader.PostTo(target, {.opcode = Opcode::kRead}, 0, 8);
+  world.RunFor(std::chrono::seconds(1));
+  EXPECT_EQ(reader.Completions(/*received=*/false).at(0).status, Status::kRetryExceeded);
+  EXPECT_EQ(WordAt(reader, 0), 0);
+}
+
+TEST(BadLink, ConnectedQpListensToItsPeerAlone) {
+  World world(1);
+  Node stranger(world, 1);
+  Node target(world, 2);
+  Node peer(world, 3);
+  stranger.ConnectTo(target, {});
+  target.ConnectTo(peer, {});
+  std::ranges::fill(stranger.memory(), 7);
+  stranger.PostTo(target, {.opcode = Opcode::kWrite}, 0, 8);
+  world.RunFor(std::chrono::seconds(1));
+  EXPECT_EQ(stranger.Completions(/*received=*/false).at(0).status, Status::kRetryExceeded);
+  EXPECT_EQ(WordAt(target, 0), 0);
+}
+
 TEST(BadLink, ResponseOfTheWrongKindIsABadResponse) {
   World world(1);
   Node reader(world, 1);
