@@ -30,8 +30,9 @@ bool Doorbell::Look(Instant now) {
 
 bool Doorbell::Leave(abi::Attention attention, Instant now) {
   page_.attention.store(attention_ = attention);
-  const bool found = Forget(kNever, now);
-  return !Look(now) && !found;
+  // A mark that comes after this look comes from a client that sees the new attention.
+  const bool found = Look(now);
+  return !Forget(kNever, now) && !found;
 }
 
 bool Doorbell::Sweep(uint32_t slot, Instant now) {

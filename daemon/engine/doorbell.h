@@ -22,7 +22,7 @@ class Doorbell {
   void Attend(abi::Attention attention) {
     if (attention_ != attention) page_.attention.store(attention_ = attention);
   }
-  // Stops watching. Returns false, and goes on watching, if work came meanwhile.
+  // Stops watching. Returns false if work came meanwhile.
   bool Leave(abi::Attention attention, Instant now);
 
   // Wakes a queue that has work although its client never rang, and says whether this one has.

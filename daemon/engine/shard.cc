@@ -1,6 +1,5 @@
 #include "daemon/engine/shard.h"
 
-#include <spdlog/spdlog.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
@@ -153,9 +152,7 @@ void Shard::ArmTimer(Instant now) {
 
 void Shard::OnSeized() {
   copies_.NoteStall();
-  if (!std::exchange(driver_, nullptr)->Start()) {
-    spdlog::critical("cannot replace a worker that is stuck in a client's memory");
-  }
+  std::exchange(driver_, nullptr)->Replace();
   workers_.front()->Wake();
   lock_.Release();
 }

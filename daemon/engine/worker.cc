@@ -74,8 +74,15 @@ void Worker::Run() {
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(), -1);
     shard_.lock_.Acquire();
     for (int i = 0; i < count; ++i) shard_.OnRung(events[i].data.u64);
-    if (shard_.driver_ == nullptr && !Drive()) return shard_.Release();
-    shard_.lock_.Release();
+    if (shard_.driver_ != nullptr || Drive()) {
+      shard_.lock_.Release();
+      continue;
+    }
+    // It stays on only if it is the last, as when no thread could be had to replace it.
+    const bool replaced = threads_ > 1;
+    threads_ -= replaced ? 1 : 0;
+    shard_.Release();
+    if (replaced) return;
   }
 }
 

@@ -24,8 +24,9 @@ class Worker {
   static absl::StatusOr<std::unique_ptr<Worker>> Create(Shard& shard, std::optional<uint32_t> cpu);
   Worker(Shard& shard, std::optional<uint32_t> cpu) : shard_(shard), cpu_(cpu) {}
 
-  // Starts its thread, or another in place of one that is stuck.
   bool Start();
+  // Starts another thread in place of the one that is stuck. Needs the shard held.
+  void Replace() { threads_ += Start() ? 1 : 0; }
   void Wake();
 
   // Each write to `fd` wakes the worker. It is never read, so a client cannot make the worker wait.
@@ -36,7 +37,7 @@ class Worker {
 
  private:
   void Run();
-  // Takes turns until there is nothing to do. Returns false if this thread has been replaced.
+  // Takes turns until there is nothing to do. Returns false if the shard was seized from it.
   bool Drive();
   void CollectRings();
   bool HandOver(Instant now);
@@ -45,6 +46,7 @@ class Worker {
   std::optional<uint32_t> cpu_;
   ipc::UniqueFd epoll_;
   ipc::UniqueFd alarm_;
+  uint32_t threads_ = 1;  // Counting those that are stuck.
 };
 
 }  // namespace vrnic::daemon
