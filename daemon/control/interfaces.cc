@@ -6,8 +6,11 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <functional>
 
+#include "absl/strings/ascii.h"
 #include "daemon/verbs/scheduler.h"
 #include "proto/ipc/status.h"
 
@@ -40,7 +43,10 @@ std::optional<InterfaceAddress> ParseAddress(int routes, nlmsghdr* message) {
   interface.ifr_ifindex = static_cast<int>(header->ifa_index);
   if (!gid || gid->IsMulticast() || ioctl(routes, SIOCGIFNAME, &interface) != 0)
     return std::nullopt;
-  return InterfaceAddress{*gid, interface.ifr_name, header->ifa_index};
+  // Linux allows any bytes, and the API's strings must be UTF-8.
+  std::string name = interface.ifr_name;
+  std::ranges::replace_if(name, std::not_fn(absl::ascii_isprint), '?');
+  return InterfaceAddress{*gid, name, header->ifa_index};
 }
 
 }  // namespace
@@ -71,7 +77,10 @@ absl::StatusOr<std::vector<InterfaceAddress>> ListAddresses(int routes) {
     ssize_t left = recv(routes, buffer.data(), buffer.size() * sizeof(uint32_t), MSG_DONTWAIT);
     for (auto* message = reinterpret_cast<nlmsghdr*>(buffer.data()); NLMSG_OK(message, left);
          message = NLMSG_NEXT(message, left)) {
-      if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR) return addresses;
+      if (message->nlmsg_type == NLMSG_DONE) return addresses;
+      if (message->nlmsg_type == NLMSG_ERROR) {
+        return Error(EIO, "the kernel refused to list the namespace's addresses");
+      }
       if (message->nlmsg_type != RTM_NEWADDR || addresses.size() == kMostAddresses) continue;
       if (auto address = ParseAddress(routes, message)) addresses.push_back(*std::move(address));
     }

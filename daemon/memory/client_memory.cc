@@ -25,6 +25,24 @@ bool IsProcessMemory(int fd) {
   return target.filename() == "mem" && IsOnFileSystem(fd, PROC_SUPER_MAGIC);
 }
 
+// All clients' segments together take at most a quarter of the daemon's address space and of its
+// mappings. A small segment counts as the share of address space that a mapping is worth.
+constexpr uint64_t kSegmentBudget = uint64_t{1} << 45;
+constexpr uint64_t kLeastCharge = kSegmentBudget / 16384;
+std::atomic<uint64_t> segments_charged = 0;
+
+struct ChargedSegment {
+  explicit ChargedSegment(uint64_t bytes) : charge(std::max(bytes, kLeastCharge)) {
+    within_budget = (segments_charged += charge) <= kSegmentBudget;
+  }
+  ChargedSegment(const ChargedSegment&) = delete;
+  ~ChargedSegment() { segments_charged -= charge; }
+
+  uint64_t charge;
+  bool within_budget;
+  ipc::Mapping mapping;
+};
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<ClientMemory>> ClientMemory::Create(ipc::UniqueFd descriptor) {
@@ -51,8 +69,10 @@ absl::StatusOr<uint32_t> ClientMemory::AddSegment(int memfd) {
     return Error(ENOMEM, "a client may share %d segments and %d GiB at most", abi::kMaxSegments,
                  abi::kMaxSharedBytes >> 30);
   }
-  VRNIC_ASSIGN_OR_RETURN(ipc::Mapping mapping, ipc::Mapping::Create(memfd, size));
-  segments_.push_back(std::make_shared<ipc::Mapping>(std::move(mapping)));
+  const auto segment = std::make_shared<ChargedSegment>(size);
+  if (!segment->within_budget) return Error(ENOMEM, "vrnicd has no room to map another segment");
+  VRNIC_ASSIGN_OR_RETURN(segment->mapping, ipc::Mapping::Create(memfd, size));
+  segments_.emplace_back(segment, &segment->mapping);
   shared_bytes_ += size;
   return segments_.size();
 }

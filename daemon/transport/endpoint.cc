@@ -1,11 +1,13 @@
 #include "daemon/transport/endpoint.h"
 
+#include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
 
 namespace vrnic::daemon {
 namespace {
 
-constexpr size_t kMostWaitingBursts = 1024;
+// For all of a context's QPs together. So many gather only behind memory that is stuck.
+constexpr uint32_t kMostWaitingBursts = 1024;
 constexpr Duration kPauseWhenBlocked = std::chrono::microseconds(20);
 
 }  // namespace
@@ -20,10 +22,12 @@ Endpoint::Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link&
 
 void Endpoint::Receive(const Path& path, const Burst& burst) {
   Fifo<HeldBurst>& waiting = burst.is_response() ? waiting_responses_ : waiting_requests_;
-  if (waiting.size() >= kMostWaitingBursts) {
+  uint32_t& count = qp_.context().waiting_bursts();
+  if (count >= kMostWaitingBursts) {
     qp_.NoteDrop(Drop::kCongestion, burst.packets);
   } else if (!waiting.empty() || Offer(path, burst) == Handled::kLater) {
     waiting.Push(HeldBurst(path, burst, copies_.buffers()));
+    ++count;
   }
   if (burst.is_response() || responder_.owes()) Wake();
 }
@@ -38,9 +42,16 @@ void Endpoint::OnCopyFinished() {
     while (!waiting->empty() &&
            Offer(waiting->front().path(), waiting->front().burst()) == Handled::kYes) {
       waiting->Pop();
+      --qp_.context().waiting_bursts();
     }
   }
   Wake();
+}
+
+void Endpoint::DropWaiting() {
+  qp_.context().waiting_bursts() -= waiting_requests_.size() + waiting_responses_.size();
+  waiting_requests_.Clear();
+  waiting_responses_.Clear();
 }
 
 void Endpoint::Run() {
@@ -67,8 +78,7 @@ void Endpoint::FollowState() {
   const QpState state = qp_.state();
   if (state == QpState::kSqError || state == QpState::kError) requester_.Flush();
   if (qp_.state() == QpState::kError) {
-    waiting_requests_.Clear();
-    waiting_responses_.Clear();
+    DropWaiting();
     responder_.Flush();
   }
   if (qp_.draining() && requester_.idle()) qp_.NoteDrained();
@@ -91,8 +101,7 @@ void Endpoint::Settle() {
 void Endpoint::OnModified(QpState previous) {
   const QpState state = qp_.state();
   if (state == QpState::kReset) {
-    waiting_requests_.Clear();
-    waiting_responses_.Clear();
+    DropWaiting();
     requester_.Reset();
     responder_.Reset();
   } else if (previous == QpState::kInit && state == QpState::kRtr) {

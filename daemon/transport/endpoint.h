@@ -9,6 +9,7 @@ namespace vrnic::daemon {
 class Endpoint final : public QpTransport, private CopyWaiter {
  public:
   Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link& link);
+  ~Endpoint() override { DropWaiting(); }
 
   // Takes a burst from a link. It sends nothing; what is owed goes in the QP's next turn.
   void Receive(const Path& path, const Burst& burst);
@@ -23,6 +24,7 @@ class Endpoint final : public QpTransport, private CopyWaiter {
  private:
   void OnCopyFinished() override;
   Handled Offer(const Path& path, const Burst& burst);
+  void DropWaiting();
   // Does what the QP's state calls for, apart from sending.
   void FollowState();
 

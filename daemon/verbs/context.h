@@ -62,6 +62,8 @@ class Context {
   // How many requests it has sent since a peer's request last reached it. A long run tells a stream
   // from a ping-pong.
   uint32_t& requests_in_a_row() { return requests_in_a_row_; }
+  // How many bursts its QPs hold behind copies that have yet to finish.
+  uint32_t& waiting_bursts() { return waiting_bursts_; }
 
   Device& device() const { return device_; }
   uint32_t client() const { return client_; }
@@ -87,6 +89,7 @@ class Context {
   std::atomic<uint32_t>& ring_for_receives_;
   uint32_t flushing_ = 0;
   uint32_t requests_in_a_row_ = 0;
+  uint32_t waiting_bursts_ = 0;
   Table queues_;  // QPs and CQs, whose handles are their doorbell slots.
   Table others_;
 };
