@@ -1,15 +1,13 @@
 #include "daemon/control/client.h"
 
+#include <poll.h>
+
 namespace vrnic::daemon {
 namespace {
 
 // Both hold descriptors of the daemon's, which all clients share.
 constexpr size_t kMostUnclaimed = 256;
 constexpr size_t kMostContexts = 512;
-
-absl::Status NoSuchContext(uint32_t id) {
-  return Error(EBADF, "this client has no open context %d", id);
-}
 
 }  // namespace
 
@@ -32,6 +30,7 @@ void Client::End() {
   ended_ = true;
   cm_channels_.CloseAll();
   contexts_.clear();
+  closed_event_writers_.clear();
   context_count_ = 0;
   inventory_.Leave(identity_.namespace_id);
 }
@@ -56,14 +55,28 @@ absl::StatusOr<uint32_t> Client::OpenContext(std::shared_ptr<HostedDevice> devic
 }
 
 absl::Status Client::CloseContext(uint32_t id) {
-  if (contexts_.erase(id) == 0) return NoSuchContext(id);
+  // On Linux a thread that waits for async events sleeps on when its context closes. So the writer
+  // stays open for as long as the client has the other end.
+  std::erase_if(closed_event_writers_, [](const ipc::UniqueFd& writer) {
+    pollfd state{writer.get()};
+    return poll(&state, 1, 0) > 0;
+  });
+  {
+    VRNIC_ASSIGN_OR_RETURN(const HeldContext context, Hold(id));
+    if (closed_event_writers_.size() < kMostContexts) {
+      closed_event_writers_.push_back(context->TakeEventWriter());
+    }
+  }
+  contexts_.erase(id);
   --context_count_;
   return absl::OkStatus();
 }
 
 absl::StatusOr<HeldContext> Client::Hold(uint32_t context_id) {
   const auto found = contexts_.find(context_id);
-  if (found == contexts_.end()) return NoSuchContext(context_id);
+  if (found == contexts_.end()) {
+    return Error(EBADF, "this client has no open context %d", context_id);
+  }
   return HeldContext{Shard::Hold(found->second->device().shard()), found->second->context()};
 }
 

@@ -26,6 +26,11 @@ struct ClientIdentity {
 struct HeldContext {
   Context* operator->() const { return &context; }
 
+  absl::StatusOr<EventsRead> Destroy(Object& object) const {
+    return context.Destroy(
+        object, [this](absl::FunctionRef<void()> blocking) { hold.StepAside(blocking); });
+  }
+
   Shard::Hold hold;
   Context& context;
 };
@@ -78,6 +83,7 @@ class Client {
   std::mutex call_mutex_;
   bool ended_ = false;
   std::map<uint32_t, std::unique_ptr<HostedContext>> contexts_;
+  std::vector<ipc::UniqueFd> closed_event_writers_;
   uint32_t contexts_opened_ = 0;
   std::atomic<uint32_t> context_count_ = 0;
   CmChannels cm_channels_{identity_.namespace_id, identity_.uid};

@@ -82,7 +82,7 @@ absl::Status DeregisterMr(Client& client, const v1::ObjectRef& request, v1::Done
     VRNIC_ASSIGN_OR_RETURN(const auto mr,
                            Hold<MemoryRegion>(client, request.context(), request.handle()));
     region = mr->region();
-    VRNIC_RETURN_IF_ERROR(mr.context->Destroy(mr.object).status());
+    VRNIC_RETURN_IF_ERROR(mr.context.Destroy(mr.object).status());
   }
   Region::Retire(std::move(region));
   return absl::OkStatus();

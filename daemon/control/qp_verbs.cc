@@ -88,9 +88,7 @@ absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpRe
 }
 
 absl::Status DestroyQp(Client& client, const v1::ObjectRef& request, v1::EventsRead& response) {
-  VRNIC_ASSIGN_OR_RETURN(const uint32_t read, Destroy<QueuePair>(client, request));
-  response.set_async_events(read);
-  return absl::OkStatus();
+  return Destroy<QueuePair>(client, request, response);
 }
 
 absl::Status AttachMulticast(Client& client, const v1::MulticastRequest& request,

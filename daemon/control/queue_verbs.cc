@@ -8,7 +8,7 @@ namespace vrnic::daemon::verbs {
 absl::Status CreateCompletionChannel(Client& client, const v1::ContextRef& request,
                                      v1::CreateCompletionChannelResponse& response) {
   ipc::UniqueFd reader;
-  VRNIC_ASSIGN_OR_RETURN(CompletionEvents events, CompletionEvents::Create(reader));
+  VRNIC_ASSIGN_OR_RETURN(EventSockets events, EventSockets::Create(reader));
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
   VRNIC_ASSIGN_OR_RETURN(const CompletionChannel* channel,
                          context->Make<CompletionChannel>(std::move(events)));
@@ -57,12 +57,7 @@ absl::Status ModerateCq(Client& client, const v1::ModerateCqRequest& request,
 }
 
 absl::Status DestroyCq(Client& client, const v1::ObjectRef& request, v1::EventsRead& response) {
-  VRNIC_ASSIGN_OR_RETURN(const auto cq,
-                         Hold<CompletionQueue>(client, request.context(), request.handle()));
-  if (!cq->in_use()) response.set_completion_events(cq->WithdrawEvents());
-  VRNIC_ASSIGN_OR_RETURN(const uint32_t read, cq.context->Destroy(cq.object));
-  response.set_async_events(read);
-  return absl::OkStatus();
+  return Destroy<CompletionQueue>(client, request, response);
 }
 
 absl::Status CreateSrq(Client& client, const v1::CreateSrqRequest& request,
@@ -99,9 +94,7 @@ absl::Status QuerySrq(Client& client, const v1::ObjectRef& request, v1::SrqAttri
 }
 
 absl::Status DestroySrq(Client& client, const v1::ObjectRef& request, v1::EventsRead& response) {
-  VRNIC_ASSIGN_OR_RETURN(const uint32_t read, Destroy<SharedReceiveQueue>(client, request));
-  response.set_async_events(read);
-  return absl::OkStatus();
+  return Destroy<SharedReceiveQueue>(client, request, response);
 }
 
 }  // namespace vrnic::daemon::verbs

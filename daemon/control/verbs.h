@@ -64,12 +64,19 @@ absl::StatusOr<Held<T>> Hold(Client& client, uint32_t context_id, uint32_t handl
   return Held<T>{std::move(context), *object};
 }
 
-// Returns how many of the object's async events the client has read.
 template <typename T>
-absl::StatusOr<uint32_t> Destroy(Client& client, const v1::ObjectRef& reference) {
+absl::StatusOr<EventsRead> Destroy(Client& client, const v1::ObjectRef& reference) {
   VRNIC_ASSIGN_OR_RETURN(const Held<T> held,
                          Hold<T>(client, reference.context(), reference.handle()));
-  return held.context->Destroy(held.object);
+  return held.context.Destroy(held.object);
+}
+
+template <typename T>
+absl::Status Destroy(Client& client, const v1::ObjectRef& reference, v1::EventsRead& response) {
+  VRNIC_ASSIGN_OR_RETURN(const EventsRead read, Destroy<T>(client, reference));
+  response.set_async_events(read.async);
+  response.set_completion_events(read.completion);
+  return absl::OkStatus();
 }
 
 }  // namespace vrnic::daemon::verbs

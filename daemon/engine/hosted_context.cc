@@ -23,7 +23,7 @@ absl::StatusOr<std::unique_ptr<HostedContext>> HostedContext::Open(
       return SystemError("vrnicd cannot make a doorbell");
     }
   }
-  VRNIC_ASSIGN_OR_RETURN(auto events, EventQueue<AsyncEvent>::Create(descriptors.async_events));
+  VRNIC_ASSIGN_OR_RETURN(EventSockets events, EventSockets::Create(descriptors.async_events));
 
   {
     const Shard::Hold hold(shard);

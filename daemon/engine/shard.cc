@@ -17,9 +17,12 @@ constexpr Duration kNap = std::chrono::microseconds(200);
 
 }  // namespace
 
-Shard::Hold::Hold(Shard& shard) : shard_(&shard) {
-  shard.lock_.Acquire();
-  shard.scheduler_.SetTime(Clock::now());
+Shard::Hold::Hold(Shard& shard) : shard_(&shard) { shard.Acquire(); }
+
+void Shard::Hold::StepAside(absl::FunctionRef<void()> blocking) const {
+  shard_->Release();
+  blocking();
+  shard_->Acquire();
 }
 
 Shard::Hold::~Hold() {
@@ -112,10 +115,7 @@ bool Shard::RunCopies() {
     const std::shared_ptr<CopyJob> job = copies_.Take();
     if (job == nullptr) break;
     const bool kept = lock_.Exposed([&job] { job->Run(); });
-    if (!kept) {
-      lock_.Acquire();
-      scheduler_.SetTime(Clock::now());
-    }
+    if (!kept) Acquire();
     copies_.Finish(*job);
     if (!kept) return false;
   }
@@ -155,6 +155,11 @@ void Shard::OnSeized() {
   std::exchange(driver_, nullptr)->Replace();
   workers_.front()->Wake();
   lock_.Release();
+}
+
+void Shard::Acquire() {
+  lock_.Acquire();
+  scheduler_.SetTime(Clock::now());
 }
 
 void Shard::Release() {

@@ -24,6 +24,9 @@ class Shard {
     Hold(Hold&& other) noexcept : shard_(std::exchange(other.shard_, nullptr)) {}
     ~Hold();
 
+    // Lets go of the shard while `blocking` runs.
+    void StepAside(absl::FunctionRef<void()> blocking) const;
+
    private:
     Shard* shard_;
   };
@@ -67,6 +70,7 @@ class Shard {
   bool Rest(Instant now);
   void ArmTimer(Instant now);
   void OnSeized();
+  void Acquire();
   void Release();
 
   Scheduler scheduler_;

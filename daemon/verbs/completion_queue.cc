@@ -19,6 +19,17 @@ absl::Status CheckCqSize(const Device& device, const RingView& entries) {
 
 }  // namespace
 
+CompletionEvents::CompletionEvents(Device& device, EventSockets sockets)
+    : EventQueue(device.host().scheduler(), std::move(sockets)), device_(device) {
+  ++device_.open_channels();
+}
+
+CompletionEvents::~CompletionEvents() { --device_.open_channels(); }
+
+CompletionChannel::CompletionChannel(Context& context, EventSockets sockets)
+    : Object(context, kKind),
+      events_(std::make_shared<CompletionEvents>(context.device(), std::move(sockets))) {}
+
 absl::StatusOr<CompletionQueue*> CompletionQueue::Create(Context& context, const Spec& spec) {
   const Device& device = context.device();
   VRNIC_RETURN_IF_ERROR(CheckCqSize(device, spec.ring.entries));
@@ -32,11 +43,10 @@ absl::StatusOr<CompletionQueue*> CompletionQueue::Create(Context& context, const
 
 CompletionQueue::CompletionQueue(Context& context, const Spec& spec,
                                  std::unique_ptr<CompletionRing> ring)
-    : Object(context, kKind),
+    : Object(context, kKind, spec.cookie),
       Task(context.device().host().scheduler()),
       ring_(std::move(ring)),
       number_(context.device().cqs().Add(*this)),
-      cookie_(spec.cookie),
       ignore_overrun_(spec.ignore_overrun),
       channel_(spec.channel != nullptr ? spec.channel->events() : nullptr) {}
 
@@ -96,9 +106,10 @@ absl::Status CompletionQueue::Moderate(uint32_t count, uint32_t period_us) {
   return absl::OkStatus();
 }
 
-uint32_t CompletionQueue::WithdrawEvents() {
-  if (events_ != 0) events_ -= channel_->Withdraw(this);
-  return events_;
+uint32_t CompletionQueue::WithdrawCompletionEvents(Aside aside) {
+  if (events_ == 0) return 0;
+  const uint32_t withdrawn = channel_->Withdraw(cookie(), aside);
+  return events_ - std::min(withdrawn, events_);
 }
 
 void CompletionQueue::Run() {
@@ -109,7 +120,7 @@ void CompletionQueue::Run() {
 
 void CompletionQueue::Overrun() {
   overrun_ = true;
-  context().Raise(EventType::kCqError, *this, cookie_);
+  context().Raise(EventType::kCqError, *this);
   for (const auto& [number, qp] : context().device().qps()) {
     if (qp->Uses(*this)) qp->Abort(Fault::kCqOverrun);
   }
@@ -136,7 +147,7 @@ void CompletionQueue::NotifyIfDue() {
   armed_ = Armed::kNo;
   announced_ = produced_;
   held_until_ = kNever;
-  if (channel_->Post(this, {cookie_})) {
+  if (channel_->Post({cookie()})) {
     ++events_;
   } else {
     context().device().counters().lost_events.Add();

@@ -10,15 +10,23 @@
 
 namespace vrnic::daemon {
 
-using CompletionEvents = EventQueue<CompletionEvent>;
+class Device;
+
+class CompletionEvents final : public EventQueue<CompletionEvent> {
+ public:
+  CompletionEvents(Device& device, EventSockets sockets);
+  ~CompletionEvents() override;
+
+ private:
+  Device& device_;
+};
 
 // The handle of a channel. As in Linux, CQs keep the channel itself alive after it has gone.
 class CompletionChannel final : public Object {
  public:
   static constexpr ObjectKind kKind = ObjectKind::kChannel;
 
-  CompletionChannel(Context& context, CompletionEvents events)
-      : Object(context, kKind), events_(std::make_shared<CompletionEvents>(std::move(events))) {}
+  CompletionChannel(Context& context, EventSockets sockets);
 
   const std::shared_ptr<CompletionEvents>& events() const { return events_; }
 
@@ -48,8 +56,7 @@ class CompletionQueue final : public Object, private Task {
 
   absl::Status Resize(SharedBytes entries);
   absl::Status Moderate(uint32_t count, uint32_t period_us);
-  // Takes back its unread completion events, and returns how many the client has read.
-  uint32_t WithdrawEvents();
+  uint32_t WithdrawCompletionEvents(Aside aside) override;
 
   Task* task() override { return this; }
   uint32_t number() const { return number_; }
@@ -71,7 +78,6 @@ class CompletionQueue final : public Object, private Task {
 
   std::unique_ptr<CompletionRing> ring_;
   uint32_t number_;
-  uint64_t cookie_;
   bool ignore_overrun_;
   bool overrun_ = false;
   uint64_t produced_ = 0;

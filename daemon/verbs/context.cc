@@ -27,7 +27,7 @@ static_assert(std::size(kKindRules) == static_cast<size_t>(ObjectKind::kCount));
 
 const KindRule& RuleOfKind(ObjectKind kind) { return kKindRules[static_cast<size_t>(kind)]; }
 
-// Each holds one of the daemon's descriptors, which all clients share.
+// Each holds two of the daemon's descriptors, which all clients share.
 constexpr uint32_t kMaxChannelsPerDevice = 4096;
 
 }  // namespace
@@ -37,12 +37,12 @@ ProtectionDomain::ProtectionDomain(Context& context)
 
 ProtectionDomain::~ProtectionDomain() { context().device().domains().Remove(number_); }
 
-Context::Context(Device& device, uint32_t client, const RingFormat& format,
-                 EventQueue<AsyncEvent> events, std::atomic<uint32_t>& ring_for_receives)
+Context::Context(Device& device, uint32_t client, const RingFormat& format, EventSockets events,
+                 std::atomic<uint32_t>& ring_for_receives)
     : device_(device),
       client_(client),
       format_(format),
-      events_(std::move(events)),
+      events_(device.host().scheduler(), std::move(events)),
       ring_for_receives_(ring_for_receives),
       queues_{.first_handle = 0},
       others_{.first_handle = abi::kDoorbellSlots} {
@@ -59,15 +59,19 @@ Context::~Context() {
   device_.contexts().erase(this);
 }
 
-absl::StatusOr<uint32_t> Context::Destroy(Object& object) {
+absl::StatusOr<EventsRead> Context::Destroy(Object& object, Aside aside) {
   if (object.in_use()) {
     const KindRule& rule = RuleOfKind(object.kind());
     return Error(EBUSY, "the %s is still in use by %s", rule.noun, rule.users);
   }
-  const uint32_t raised = object.async_events_;
-  const uint32_t withdrawn = raised == 0 ? 0 : events_.Withdraw(&object);
+  // Only this client's own calls can change its use, and they wait for this one. A CQ that no QP
+  // uses raises no async event, so none can follow the first withdrawal.
+  const uint32_t withdrawn =
+      object.async_events_ == 0 ? 0 : events_.Withdraw(object.cookie(), aside);
+  const EventsRead read{.async = object.async_events_ - std::min(withdrawn, object.async_events_),
+                        .completion = object.WithdrawCompletionEvents(aside)};
   Erase(object);
-  return raised - withdrawn;
+  return read;
 }
 
 std::vector<std::shared_ptr<Region>> Context::Regions() const {
@@ -80,8 +84,8 @@ std::vector<std::shared_ptr<Region>> Context::Regions() const {
   return regions;
 }
 
-void Context::Raise(EventType type, Object& source, uint64_t cookie) {
-  if (events_.Post(&source, {.element = cookie, .type = type})) {
+void Context::Raise(EventType type, Object& source) {
+  if (events_.Post({.element = source.cookie(), .type = type})) {
     ++source.async_events_;
   } else {
     device_.counters().lost_events.Add();
@@ -89,7 +93,7 @@ void Context::Raise(EventType type, Object& source, uint64_t cookie) {
 }
 
 void Context::Raise(EventType type, uint32_t port) {
-  if (!events_.Post(nullptr, {.element = port, .type = type})) device_.counters().lost_events.Add();
+  if (!events_.Post({.element = port, .type = type})) device_.counters().lost_events.Add();
 }
 
 void Context::CountFlushing(int change) {
@@ -101,7 +105,10 @@ absl::Status Context::CheckRoom(ObjectKind kind) const {
   const KindRule& rule = RuleOfKind(kind);
   const uint32_t limit =
       rule.limit != nullptr ? device_.limits().*rule.limit : kMaxChannelsPerDevice;
-  if (device_.population(kind) < limit) return absl::OkStatus();
+  // A CQ keeps its channel open after the handle has gone.
+  const uint32_t count =
+      kind == ObjectKind::kChannel ? device_.open_channels() : device_.population(kind);
+  if (count < limit) return absl::OkStatus();
   return Error(ENOMEM, "%s has no room for another %s: its limit is %d", device_.name(), rule.noun,
                limit);
 }

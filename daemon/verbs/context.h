@@ -15,10 +15,16 @@ namespace vrnic::daemon {
 
 class Device;
 
+// How many of a destroyed object's events the client has read. The others are withdrawn.
+struct EventsRead {
+  uint32_t async = 0;
+  uint32_t completion = 0;
+};
+
 class Context {
  public:
   // `ring_for_receives` is that word of the context's doorbell page.
-  Context(Device& device, uint32_t client, const RingFormat& format, EventQueue<AsyncEvent> events,
+  Context(Device& device, uint32_t client, const RingFormat& format, EventSockets events,
           std::atomic<uint32_t>& ring_for_receives);
   Context(const Context&) = delete;
   ~Context();
@@ -39,8 +45,7 @@ class Context {
     return static_cast<T*>(object);
   }
 
-  // Returns how many of the object's async events the client has read.
-  absl::StatusOr<uint32_t> Destroy(Object& object);
+  absl::StatusOr<EventsRead> Destroy(Object& object, Aside aside);
 
   // Every doorbell slot in use is below this.
   uint32_t slot_limit() const { return static_cast<uint32_t>(queues_.objects.size()); }
@@ -52,9 +57,11 @@ class Context {
   // The regions of its MRs, for Region::Retire once the context is gone.
   std::vector<std::shared_ptr<Region>> Regions() const;
 
-  void Raise(EventType type, Object& source, uint64_t cookie);
+  void Raise(EventType type, Object& source);
   // For a port or the device.
   void Raise(EventType type, uint32_t port);
+  // For a context that is about to close.
+  ipc::UniqueFd TakeEventWriter() { return events_.TakeWriter(); }
 
   // A QP of this context has entered or left Error, where posting a receive must flush it.
   void CountFlushing(int change);

@@ -113,6 +113,7 @@ class Device {
   NumberTable<QueuePair>& qps() { return qps_; }
   KeyTable& keys() { return keys_; }
   uint32_t& population(ObjectKind kind) { return population_[static_cast<size_t>(kind)]; }
+  uint32_t& open_channels() { return open_channels_; }
 
  private:
   void RaiseEverywhere(EventType type, uint32_t port);
@@ -130,6 +131,7 @@ class Device {
   NumberTable<QueuePair> qps_;
   KeyTable keys_;
   std::array<uint32_t, static_cast<size_t>(ObjectKind::kCount)> population_{};
+  uint32_t open_channels_ = 0;
   absl::flat_hash_map<Gid, std::vector<Use<QueuePair>>> groups_;
 };
 

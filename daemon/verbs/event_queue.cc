@@ -1,7 +1,7 @@
 #include "daemon/verbs/event_queue.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <vector>
@@ -11,62 +11,69 @@
 namespace vrnic::daemon {
 namespace {
 
-constexpr int kLargestPipe = 1 << 20;
+// The socket itself holds a few hundred.
+constexpr size_t kMostUnsent = 1 << 17;
+constexpr Duration kFirstResend = std::chrono::microseconds(100);
+constexpr Duration kSlowestResend = std::chrono::milliseconds(100);
 
-size_t UnreadBytes(int pipe) {
-  int bytes = 0;
-  ioctl(pipe, FIONREAD, &bytes);
-  return static_cast<size_t>(bytes);
+bool IsOf(uint64_t cookie, const CompletionEvent& event) { return event.cookie == cookie; }
+
+bool IsOf(uint64_t cookie, const AsyncEvent& event) {
+  constexpr EventType kOfNoObject[] = {EventType::kDeviceFatal, EventType::kPortActive,
+                                       EventType::kPortError, EventType::kGidChange};
+  return event.element == cookie && std::ranges::count(kOfNoObject, event.type) == 0;
 }
 
 }  // namespace
 
-template <typename Event>
-absl::StatusOr<EventQueue<Event>> EventQueue<Event>::Create(ipc::UniqueFd& reader) {
+absl::StatusOr<EventSockets> EventSockets::Create(ipc::UniqueFd& for_client) {
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return SystemError("vrnicd cannot make an event pipe");
-  reader.Reset(ends[0]);
-  const ipc::UniqueFd writer(ends[1]);
-  // Opening it anew gives one descriptor for both ends, whose O_NONBLOCK the client cannot clear.
-  EventQueue queue;
-  const std::string path = "/proc/self/fd/" + std::to_string(writer.get());
-  queue.pipe_.Reset(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
-  if (!queue.pipe_.valid()) return SystemError("vrnicd cannot open an event pipe");
-  return queue;
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    return SystemError("vrnicd cannot make a socket for events");
+  }
+  EventSockets sockets{ipc::UniqueFd(ends[0]), ipc::UniqueFd(ends[1])};
+  shutdown(sockets.reader.get(), SHUT_WR);
+  for_client.Reset(fcntl(sockets.reader.get(), F_DUPFD_CLOEXEC, 0));
+  if (!for_client.valid()) return SystemError("vrnicd cannot make a socket for events");
+  return sockets;
 }
 
 template <typename Event>
-bool EventQueue<Event>::Post(const void* source, const Event& event) {
-  if (!Write(event) && (fcntl(pipe_.get(), F_SETPIPE_SZ, kLargestPipe) < 0 || !Write(event))) {
-    return false;
-  }
-  recent_.push_back({source, event});
-  constexpr size_t kTrimEvery = 64;
-  if (recent_.size() % kTrimEvery == 0) KeepLast(UnreadBytes(pipe_.get()));
+bool EventQueue<Event>::Post(const Event& event) {
+  if (unsent_.size() >= kMostUnsent) return false;
+  unsent_.push_back(event);
+  if (unsent_.size() == 1) Run();
   return true;
 }
 
 template <typename Event>
-uint32_t EventQueue<Event>::Withdraw(const void* source) {
-  const auto from_source = [source](const Entry& entry) { return entry.source == source; };
-  if (std::ranges::none_of(recent_, from_source)) return 0;
-  // One read empties the pipe, so each event was either read by the client or is taken here.
-  std::vector<Event> unread(recent_.size());
-  const ssize_t taken = read(pipe_.get(), unread.data(), unread.size() * sizeof(Event));
-  KeepLast(std::max<ssize_t>(taken, 0));
-  const size_t withdrawn = std::erase_if(recent_, from_source);
-  for (const Entry& entry : recent_) Write(entry.event);
+uint32_t EventQueue<Event>::Withdraw(uint64_t cookie, Aside aside) {
+  // Nothing is sent meanwhile, so each event is either read by the client or taken here.
+  std::vector<Event> unread;
+  withdrawing_ = true;
+  aside([&] {
+    for (Event event; recv(sockets_.reader.get(), &event, sizeof event, MSG_DONTWAIT) > 0;) {
+      unread.push_back(event);
+    }
+  });
+  withdrawing_ = false;
+  unsent_.insert(unsent_.begin(), unread.begin(), unread.end());
+  const size_t withdrawn =
+      std::erase_if(unsent_, [cookie](const Event& event) { return IsOf(cookie, event); });
+  Run();
   return static_cast<uint32_t>(withdrawn);
 }
 
 template <typename Event>
-bool EventQueue<Event>::Write(const Event& event) const {
-  return write(pipe_.get(), &event, sizeof event) == sizeof event;
-}
-
-template <typename Event>
-void EventQueue<Event>::KeepLast(size_t bytes) {
-  while (recent_.size() > bytes / sizeof(Event)) recent_.pop_front();
+void EventQueue<Event>::Run() {
+  for (; !unsent_.empty() && !withdrawing_; unsent_.pop_front()) {
+    if (send(sockets_.writer.get(), &unsent_.front(), sizeof(Event), MSG_DONTWAIT | MSG_NOSIGNAL) <
+        0) {
+      pause_ = std::clamp(2 * pause_, kFirstResend, kSlowestResend);
+      return WakeBy(now() + pause_);
+    }
+    pause_ = {};
+  }
 }
 
 template class EventQueue<AsyncEvent>;

@@ -1,40 +1,53 @@
-// A pipe from which a client reads events: a completion channel, or a context's async events.
+// A descriptor from which a client reads events: a completion channel, or a context's async events.
 #pragma once
 
 #include <cstdint>
 #include <deque>
-#include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "daemon/verbs/scheduler.h"
 #include "proto/abi/verbs.h"
 #include "proto/ipc/unique_fd.h"
 
 namespace vrnic::daemon {
 
+// A socket pair, and not a pipe: a reader can sleep holding a pipe's lock, and so stop its writer.
+struct EventSockets {
+  // Sets `for_client` to another descriptor of the reading end.
+  static absl::StatusOr<EventSockets> Create(ipc::UniqueFd& for_client);
+
+  ipc::UniqueFd writer;
+  ipc::UniqueFd reader;
+};
+
+// Runs a function that a client can block, letting go of the shard meanwhile.
+using Aside = absl::FunctionRef<void(absl::FunctionRef<void()>)>;
+
 template <typename Event>
-class EventQueue {
+class EventQueue : private Task {
  public:
-  // Sets `reader` to the client's end.
-  static absl::StatusOr<EventQueue> Create(ipc::UniqueFd& reader);
+  EventQueue(Scheduler& scheduler, EventSockets sockets)
+      : Task(scheduler), sockets_(std::move(sockets)) {}
 
-  // Never blocks. Returns false, and loses the event, if the client has left a megabyte unread.
-  bool Post(const void* source, const Event& event);
+  // Never blocks. Returns false, and loses the event, if the client has left too many unread.
+  bool Post(const Event& event);
 
-  // Takes back the unread events of a source that is being destroyed, and returns their number.
+  // Takes back the unread events of an object that is being destroyed, and returns their number.
   // libibverbs would follow their cookies into freed memory.
-  uint32_t Withdraw(const void* source);
+  uint32_t Withdraw(uint64_t cookie, Aside aside);
+
+  // While the writing end is open, a reader sleeps and sees no end of file.
+  ipc::UniqueFd TakeWriter() { return std::move(sockets_.writer); }
 
  private:
-  struct Entry {
-    const void* source;
-    Event event;
-  };
+  // Sends what the socket has room for.
+  void Run() override;
 
-  bool Write(const Event& event) const;
-  void KeepLast(size_t bytes);
-
-  ipc::UniqueFd pipe_;
-  std::deque<Entry> recent_;  // Ends with what is in the pipe.
+  EventSockets sockets_;
+  std::deque<Event> unsent_;
+  bool withdrawing_ = false;
+  Duration pause_{};
 };
 
 extern template class EventQueue<AsyncEvent>;

@@ -4,10 +4,11 @@
 #include <cstdint>
 #include <utility>
 
+#include "daemon/verbs/event_queue.h"
+
 namespace vrnic::daemon {
 
 class Context;
-class Task;
 
 // In the order in which a closing context destroys them: each depends only on later kinds.
 enum class ObjectKind : uint8_t { kAh, kMw, kQp, kSrq, kMr, kCq, kChannel, kPd, kCount };
@@ -20,13 +21,17 @@ class Object {
   Context& context() const { return context_; }
   ObjectKind kind() const { return kind_; }
   uint32_t handle() const { return handle_; }
+  uint64_t cookie() const { return cookie_; }  // What its events carry.
   bool in_use() const { return users_ != 0; }
 
   // What its doorbell wakes.
   virtual Task* task() { return nullptr; }
+  // Takes back its unread completion events, and returns how many the client has read.
+  virtual uint32_t WithdrawCompletionEvents(Aside /*aside*/) { return 0; }
 
  protected:
-  Object(Context& context, ObjectKind kind) : context_(context), kind_(kind) {}
+  Object(Context& context, ObjectKind kind, uint64_t cookie = 0)
+      : context_(context), kind_(kind), cookie_(cookie) {}
 
  private:
   friend class Context;
@@ -35,6 +40,7 @@ class Object {
 
   Context& context_;
   ObjectKind kind_;
+  uint64_t cookie_;
   uint32_t handle_ = 0;
   uint32_t users_ = 0;
   uint32_t async_events_ = 0;

@@ -65,13 +65,12 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
 
 QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRing> send_ring,
                      std::unique_ptr<ReceiveRing> receive_ring)
-    : Object(context, kKind),
+    : Object(context, kKind, spec.cookie),
       device_(context.device()),
       number_{device_.qps().Add(*this)},
       type_(spec.type),
       signal_all_(spec.signal_all),
       user_index_(spec.user_index),
-      cookie_(spec.cookie),
       capacity_(spec.capacity),
       domain_(spec.domain),
       send_cq_(spec.send_cq),
@@ -220,6 +219,6 @@ void QueuePair::NoteDrained() {
   if (notify_when_drained_) Raise(EventType::kSendQueueDrained);
 }
 
-void QueuePair::Raise(EventType type) { context().Raise(type, *this, cookie_); }
+void QueuePair::Raise(EventType type) { context().Raise(type, *this); }
 
 }  // namespace vrnic::daemon

@@ -110,7 +110,6 @@ class QueuePair final : public Object {
   bool draining_ = false;
   bool notify_when_drained_ = false;
   uint32_t user_index_;
-  uint64_t cookie_;
   QpCapacity capacity_;
   QpAttributes attributes_;
   Path path_;

@@ -19,11 +19,10 @@ absl::StatusOr<SharedReceiveQueue*> SharedReceiveQueue::Create(Context& context,
 
 SharedReceiveQueue::SharedReceiveQueue(Context& context, const Spec& spec,
                                        std::unique_ptr<ReceiveRing> ring)
-    : Object(context, kKind),
+    : Object(context, kKind, spec.cookie),
       domain_(spec.domain),
       queue_(std::move(ring)),
       number_(context.device().srqs().Add(*this)),
-      cookie_(spec.cookie),
       max_wr_(spec.max_wr),
       max_sge_(spec.max_sge) {}
 
@@ -34,10 +33,10 @@ std::optional<Fault> SharedReceiveQueue::Take(ReceiveRequest& request) {
   const std::optional<Fault> taken = queue_.Take(request);
   if (taken == Fault::kCorruptRing) {
     failed_ = true;
-    context().Raise(EventType::kSrqError, *this, cookie_);
+    context().Raise(EventType::kSrqError, *this);
   } else if (taken && limit_ != 0 && queue_.Depth() < limit_) {
     limit_ = 0;
-    context().Raise(EventType::kSrqLimitReached, *this, cookie_);
+    context().Raise(EventType::kSrqLimitReached, *this);
   }
   return taken;
 }

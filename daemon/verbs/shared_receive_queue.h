@@ -39,7 +39,6 @@ class SharedReceiveQueue final : public Object {
   Use<ProtectionDomain> domain_;
   ReceiveQueue queue_;
   uint32_t number_;
-  uint64_t cookie_;
   uint32_t max_wr_;
   uint32_t max_sge_;
   uint32_t limit_ = 0;

@@ -87,7 +87,7 @@ class Pieces {
 enum class FileKind : uint32_t {
   kNone,
   kVerbs,              // /dev/infiniband/uverbsN.
-  kCompletionChannel,  // The daemon's pipe. Only its closing concerns the agent.
+  kCompletionChannel,  // The daemon's socket. Only its closing concerns the agent.
   kNetlink,            // A NETLINK_RDMA socket.
   kCm,                 // /dev/infiniband/rdma_cm: the daemon's socket for an event channel.
 };
