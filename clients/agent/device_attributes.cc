@@ -103,7 +103,7 @@ ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {
 
 ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Port& port) {
   return {
-      .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+      .port_cap_flags = IBV_PORT_IP_BASED_GIDS | IBV_PORT_CM_SUP,
       .max_msg_sz = device.limits().max_message_bytes(),
       .qkey_viol_cntr = port.qkey_violations(),
       .gid_tbl_len = device.limits().gid_table_length(),

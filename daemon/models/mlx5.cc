@@ -53,6 +53,7 @@ constexpr Model kMlx5Model = {
                           .memory_windows = true,
                           .multicast = true,
                           .timestamps = true},
+             .rounds_read_depths = true,
              .max_ports = 2,
              .max_mtu = 4096,
              .lanes = 4,

@@ -67,6 +67,7 @@ struct Card {
   Identity identity;
   Limits limits;
   Features features;
+  bool rounds_read_depths;  // Up to a power of two.
   uint32_t max_ports;
   uint32_t max_mtu;
   uint32_t lanes;

@@ -152,6 +152,11 @@ void QueuePair::Apply(const QpChange& change) {
   Update(attributes_.send_psn, change.send_psn);
   Update(attributes_.receive_psn, change.receive_psn);
   Update(attributes_.destination_qp, change.destination_qp);
+  if (device_.description().card.rounds_read_depths) {
+    for (uint32_t* depth : {&attributes_.initiator_depth, &attributes_.responder_resources}) {
+      if (*depth != 0) *depth = std::bit_ceil(*depth);
+    }
+  }
   if (type_ == QpType::kUd) {
     attributes_.path_mtu = device_.port(static_cast<uint8_t>(attributes_.port)).mtu();
   }
