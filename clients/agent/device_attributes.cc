@@ -102,20 +102,23 @@ ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {
 }
 
 ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Port& port) {
+  const bool ethernet = port.link_layer() == v1::LINK_LAYER_ETHERNET;
   return {
-      .port_cap_flags = IBV_PORT_IP_BASED_GIDS | IBV_PORT_CM_SUP,
+      .port_cap_flags = ethernet ? IBV_PORT_IP_BASED_GIDS | IBV_PORT_CM_SUP : 0U,
       .max_msg_sz = device.limits().max_message_bytes(),
       .qkey_viol_cntr = port.qkey_violations(),
       .gid_tbl_len = device.limits().gid_table_length(),
       .pkey_tbl_len = static_cast<uint16_t>(port.pkeys_size()),
+      .lid = static_cast<uint16_t>(port.lid()),
       .state = static_cast<uint8_t>(port.active() ? IBV_PORT_ACTIVE : IBV_PORT_DOWN),
       .max_mtu = MtuCode(port.max_mtu()),
       .active_mtu = MtuCode(port.active_mtu()),
       .active_width = CodeOf(kWidthCodes, port.lanes()),
       .active_speed = CodeOf(kLaneSpeedCodes, port.lane_gbps()),
       .phys_state = port.active() ? kPhysicalStateLinkUp : kPhysicalStateDisabled,
-      .link_layer = IBV_LINK_LAYER_ETHERNET,
-      .flags = IBV_QPF_GRH_REQUIRED,
+      .link_layer =
+          ethernet ? uint8_t{IBV_LINK_LAYER_ETHERNET} : uint8_t{IBV_LINK_LAYER_INFINIBAND},
+      .flags = ethernet ? uint8_t{IBV_QPF_GRH_REQUIRED} : uint8_t{0},
   };
 }
 

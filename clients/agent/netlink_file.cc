@@ -76,7 +76,8 @@ NetlinkBody DescribeDevice(const v1::Device& device) {
   body.Put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, device.node_guid());
   body.Put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device.node_guid());
   body.Put<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, kChannelAdapter);
-  body.PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL, "roce");
+  body.PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL,
+               device.ports(0).link_layer() == v1::LINK_LAYER_ETHERNET ? "roce" : "ib");
   return body;
 }
 
@@ -87,7 +88,9 @@ NetlinkBody DescribePort(const v1::Device& device, const v1::Port& port) {
   body.Put<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE, attributes.state);
   body.Put<uint8_t>(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, attributes.phys_state);
   const auto gid = std::ranges::find(port.gids(), port.interface(), &v1::Gid::interface);
-  if (gid != port.gids().end()) {
+  if (port.link_layer() == v1::LINK_LAYER_INFINIBAND) {
+    body.Put<uint32_t>(RDMA_NLDEV_ATTR_LID, port.lid());
+  } else if (gid != port.gids().end()) {
     body.Put<uint32_t>(RDMA_NLDEV_ATTR_NDEV_INDEX, gid->interface_index());
     body.PutText(RDMA_NLDEV_ATTR_NDEV_NAME, port.interface());
   }

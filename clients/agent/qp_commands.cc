@@ -131,6 +131,9 @@ absl::Status MakeQp(Command& command, const Given& given) {
   auto request = command.About<v1::CreateQpRequest>();
   request.set_pd(given.pd_handle);
   request.set_type(type);
+  if constexpr (requires { given.create_flags; }) {
+    request.set_block_own_multicast((given.create_flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0);
+  }
   request.set_send_cq(given.send_cq_handle);
   request.set_receive_cq(given.recv_cq_handle);
   if (given.is_srq != 0) request.set_srq(given.srq_handle);
@@ -180,7 +183,7 @@ absl::Status CreateQpExtended(Command& command) {
     return Error(EINVAL, "the command has reserved fields set");
   }
   if (given.comp_mask != 0) return Error(EOPNOTSUPP, "vrnic does not support RSS");
-  if (given.create_flags != 0) {
+  if ((given.create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0) {
     return Error(EOPNOTSUPP, "vrnic does not support the QP flags %#x", given.create_flags);
   }
   return MakeQp(command, given);

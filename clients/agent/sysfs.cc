@@ -66,8 +66,9 @@ void DescribePortFolder(const Folder& folder, const v1::Device& device, const v1
   folder.File("rate",
               absl::StrFormat("%u Gb/sec (%uX)", port.lanes() * port.lane_gbps(), port.lanes()));
   folder.File("cap_mask", absl::StrFormat("0x%08x", attributes.port_cap_flags));
-  folder.File("link_layer", "Ethernet");
-  folder.File("lid", "0x0");
+  folder.File("link_layer",
+              port.link_layer() == v1::LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");
+  folder.File("lid", absl::StrFormat("0x%x", port.lid()));
   folder.File("sm_lid", "0x0");
   folder.File("sm_sl", 0);
   folder.File("lid_mask_count", 0);
@@ -82,7 +83,7 @@ void DescribePortFolder(const Folder& folder, const v1::Device& device, const v1
   for (const v1::Gid& gid : port.gids()) {
     const std::string index = absl::StrCat(gid.index());
     gids.File(index, InGroups(gid.gid()));
-    (folder / "gid_attrs/ndevs").File(index, gid.interface());
+    if (!gid.interface().empty()) (folder / "gid_attrs/ndevs").File(index, gid.interface());
     (folder / "gid_attrs/types")
         .File(index, gid.type() == v1::GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
   }

@@ -70,12 +70,13 @@ absl::Status InvokeWrite(Exchange& exchange, const Attributes& attributes) {
 
 // Appends an entry of `size` bytes.
 void AppendGid(const v1::Gid& gid, uint32_t port, size_t size, std::vector<std::byte>& entries) {
-  ib_uverbs_gid_entry entry{.gid_index = gid.index(),
-                            .port_num = port,
-                            .gid_type = gid.type() == v1::GID_TYPE_ROCE_V2
-                                            ? IB_UVERBS_GID_TYPE_ROCE_V2
-                                            : IB_UVERBS_GID_TYPE_ROCE_V1,
-                            .netdev_ifindex = gid.interface_index()};
+  ib_uverbs_gid_entry entry{
+      .gid_index = gid.index(),
+      .port_num = port,
+      .gid_type = gid.type() == v1::GID_TYPE_ROCE_V2   ? IB_UVERBS_GID_TYPE_ROCE_V2
+                  : gid.type() == v1::GID_TYPE_ROCE_V1 ? IB_UVERBS_GID_TYPE_ROCE_V1
+                                                       : IB_UVERBS_GID_TYPE_IB,
+      .netdev_ifindex = gid.interface_index()};
   gid.gid().copy(reinterpret_cast<char*>(entry.gid), sizeof entry.gid);
   entries.resize(entries.size() + size);
   memcpy(&entries[entries.size() - size], &entry, std::min(size, sizeof entry));

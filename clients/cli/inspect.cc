@@ -58,7 +58,7 @@ constexpr Column kDeviceColumns[] = {
     {"SENT_BYTES", "/counters/sent_bytes"}, {"RECEIVED_BYTES", "/counters/received_bytes"}};
 constexpr Column kPortColumns[] = {
     {"DEVICE", "/device"}, {"PORT", "/port"}, {"STATE", "/state"}, {"MTU", "/active_mtu"},
-    {"GBPS", "/rate_gbps"}, {"MAC", "/mac"}, {"INTERFACE", "/interface"}};
+    {"GBPS", "/rate_gbps"}, {"LID", "/lid"}, {"MAC", "/mac"}, {"INTERFACE", "/interface"}};
 constexpr Column kGidColumns[] = {
     {"DEVICE", "/device"}, {"PORT", "/port"}, {"INDEX", "/index"}, {"TYPE", "/type"},
     {"ADDRESS", "/address"}, {"INTERFACE", "/interface"}};

@@ -95,6 +95,8 @@ Json Record(const v1::Device& device, const v1::Port& port) {
                     {"rate_gbps", port.lanes() * port.lane_gbps()},
                     {"mac", port.mac()},
                     {"interface", port.interface()},
+                    {"link_layer", EnumWord(v1::LinkLayer_Name(port.link_layer()), "LINK_LAYER_")},
+                    {"lid", port.lid()},
                     {"qkey_violations", port.qkey_violations()},
                 });
 }

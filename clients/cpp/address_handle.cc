@@ -16,6 +16,8 @@ v1::AddressVector ToAddressVector(const Route& route) {
   v1::AddressVector address;
   address.set_port(route.port);
   address.set_service_level(route.service_level);
+  address.set_lid(route.lid);
+  if (route.lid != 0 && route.destination == GidBytes()) return address;
   v1::GlobalRoute& global = *address.mutable_global();
   global.set_destination_gid(route.destination.data(), route.destination.size());
   global.set_source_gid_index(route.source_gid_index);
@@ -46,7 +48,8 @@ Destination AddressHandle::To(uint32_t qp_number, uint32_t qkey) const {
                           .source_gid_index = route_.source_gid_index,
                           .hop_limit = route_.hop_limit,
                           .traffic_class = route_.traffic_class,
-                          .service_level = route_.service_level};
+                          .service_level = route_.service_level,
+                          .lid = route_.lid};
   std::ranges::copy(route_.destination, destination.gid);
   return destination;
 }

@@ -12,7 +12,8 @@ namespace vrnic {
 
 using GidBytes = std::array<uint8_t, 16>;
 
-// Every port has this entry, its link-local address as RoCEv2, whatever the host's interfaces are.
+// Every Ethernet port has this entry, its link-local address as RoCEv2, whatever the host's
+// interfaces are. An InfiniBand port has only entry 0.
 inline constexpr uint8_t kDefaultGidIndex = 1;
 
 struct Route {
@@ -23,6 +24,7 @@ struct Route {
   uint8_t traffic_class = 0;
   uint8_t service_level = 0;
   uint32_t flow_label = 0;
+  uint16_t lid = 0;  // On InfiniBand, where a destination of zeros means no GRH.
 };
 
 GidBytes BytesOf(const v1::Gid& gid);

@@ -13,6 +13,8 @@ Completion Decode(const abi::NativeCompletion& entry) {
           .immediate = entry.immediate,
           .qp_number = entry.qp_number,
           .source_qp = entry.source_qp,
+          .source_lid = entry.source_lid,
+          .service_level = entry.service_level,
           .user_index = entry.user_index,
           .timestamp = entry.timestamp};
 }

@@ -36,14 +36,17 @@ struct BringUp {
 
 absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options) {
   VRNIC_ASSIGN_OR_RETURN(const v1::Gid gid, qp.context().QueryGid(options.port, options.gid_index));
-  return Endpoint{BytesOf(gid), qp.number(), options.first_psn};
+  VRNIC_ASSIGN_OR_RETURN(const v1::Port port, qp.context().QueryPort(options.port));
+  return Endpoint{BytesOf(gid), qp.number(), options.first_psn, static_cast<uint16_t>(port.lid())};
 }
 
 absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOptions& options) {
   BringUp steps(options.port, options.first_psn);
   *steps.init.mutable_access() = v1::ToProto(options.access);
-  *steps.rtr.mutable_address() = ToAddressVector(
-      {.destination = peer.gid, .port = options.port, .source_gid_index = options.gid_index});
+  *steps.rtr.mutable_address() = ToAddressVector({.destination = peer.gid,
+                                                  .port = options.port,
+                                                  .source_gid_index = options.gid_index,
+                                                  .lid = peer.lid});
   steps.rtr.set_path_mtu(options.mtu);
   steps.rtr.set_destination_qp(peer.qp_number);
   steps.rtr.set_receive_psn(peer.first_psn);

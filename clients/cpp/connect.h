@@ -29,6 +29,7 @@ struct Endpoint {
   GidBytes gid{};
   uint32_t qp_number = 0;
   uint32_t first_psn = 0;
+  uint16_t lid = 0;
 };
 
 absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options = {});

@@ -57,6 +57,8 @@ struct Completion {
   uint32_t immediate = 0;  // Or the key that was invalidated.
   uint32_t qp_number = 0;
   uint32_t source_qp = 0;
+  uint16_t source_lid = 0;
+  uint8_t service_level = 0;
   uint32_t user_index = 0;
   uint64_t timestamp = 0;  // CLOCK_MONOTONIC, in nanoseconds.
 };

@@ -46,8 +46,9 @@ void Describe(Device& device, v1::ListQpsResponse& response) {
     out.set_number(number);
     out.set_type(v1::ToProto(qp->type()));
     out.set_state(v1::ToProto(qp->state()));
-    if (qp->attributes().address.global) {
-      out.set_peer_address(qp->path().destination.ToString());
+    if (const AddressVector& peer = qp->attributes().address; peer.port != 0) {
+      out.set_peer_address(peer.global ? peer.destination.ToString()
+                                       : "lid " + std::to_string(peer.lid));
       out.set_peer_qp(static_cast<uint32_t>(qp->attributes().destination_qp));
     }
     out.set_send_cq(qp->send_cq().number());

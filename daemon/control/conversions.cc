@@ -82,6 +82,9 @@ v1::Port ToMessage(const Device& device, const Port& port) {
   if (!message.gids().empty()) message.set_interface(message.gids(0).interface());
   message.add_pkeys(kDefaultPkey);
   message.set_qkey_violations(port.qkey_violations());
+  message.set_link_layer(port.link() == LinkLayer::kEthernet ? v1::LINK_LAYER_ETHERNET
+                                                             : v1::LINK_LAYER_INFINIBAND);
+  message.set_lid(port.lid());
   return message;
 }
 
@@ -90,7 +93,9 @@ v1::Gid ToMessage(uint32_t index, const GidEntry& entry) {
   message.set_index(index);
   message.set_gid(std::string(entry.address.gid.AsBytes()));
   message.set_address(entry.address.gid.ToString());
-  message.set_type(entry.type == GidType::kRoceV1 ? v1::GID_TYPE_ROCE_V1 : v1::GID_TYPE_ROCE_V2);
+  message.set_type(entry.type == GidType::kRoceV1   ? v1::GID_TYPE_ROCE_V1
+                   : entry.type == GidType::kRoceV2 ? v1::GID_TYPE_ROCE_V2
+                                                    : v1::GID_TYPE_INFINIBAND);
   message.set_interface(entry.address.interface);
   message.set_interface_index(entry.address.interface_index);
   return message;

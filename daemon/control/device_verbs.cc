@@ -65,7 +65,7 @@ absl::Status QueryPkey(Client& client, const v1::QueryTableRequest& request,
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
   VRNIC_RETURN_IF_ERROR(context->device().FindPort(request.port()).status());
   if (request.index() != 0) {
-    return Error(EINVAL, "an Ethernet port has one P_Key, and none at index %d", request.index());
+    return Error(EINVAL, "a port has one P_Key, and none at index %d", request.index());
   }
   response.set_pkey(kDefaultPkey);
   return absl::OkStatus();

@@ -121,6 +121,7 @@ Devices Inventory::MakeDevices(uint64_t namespace_id) {
                                   .fabric = spec.fabric,
                                   .shard = shard,
                                   .ports = spec.ports,
+                                  .link = spec.link,
                                   .card = spec.card};
     devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
                                                      engine_.shard(shard), engine_.directory(),
@@ -142,11 +143,18 @@ void Inventory::Address(const Devices& devices, std::vector<InterfaceAddress> ad
   };
 
   uint32_t ordinal = 0;
-  for (const auto& device : devices) ordinal += device->description().ports;
-  // The first port goes last, and so takes only what no other port was given.
+  for (const auto& device : devices) {
+    if (device->description().link == LinkLayer::kEthernet) ordinal += device->description().ports;
+  }
+  // The first Ethernet port goes last, and so takes only what no other port was given.
   for (size_t index = devices.size(); index-- != 0;) {
     HostedDevice& device = *devices[index];
     for (auto port = static_cast<uint8_t>(device.description().ports); port != 0; --port) {
+      const Gid link_local = Gid::LinkLocal(device.device().port(port).mac());
+      if (device.description().link == LinkLayer::kInfiniband) {
+        device.SetAddresses(port, {{link_local}});
+        continue;
+      }
       const bool is_first = --ordinal == 0;
       std::vector<InterfaceAddress> own;
       // An address has one owner, so the copies that other namespaces get cannot have it too.
@@ -157,9 +165,7 @@ void Inventory::Address(const Devices& devices, std::vector<InterfaceAddress> ad
             {127, static_cast<uint8_t>(ordinal >> 8), static_cast<uint8_t>(ordinal), 1})));
       }
       if (is_first) own.insert(own.end(), addresses.begin(), addresses.end());
-      InterfaceAddress link_local = own.front();
-      link_local.gid = Gid::LinkLocal(device.device().port(port).mac());
-      own.insert(own.begin(), link_local);
+      own.insert(own.begin(), {link_local, own.front().interface, own.front().interface_index});
       device.SetAddresses(port, std::move(own));
     }
   }

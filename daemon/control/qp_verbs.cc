@@ -30,7 +30,8 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
                        .capacity = FromMessage(request.capacity()),
                        .signal_all = request.signal_all(),
                        .cookie = request.cookie(),
-                       .user_index = request.user_index()};
+                       .user_index = request.user_index(),
+                       .block_own_multicast = request.block_own_multicast()};
   if (request.has_send_ring()) {
     VRNIC_ASSIGN_OR_RETURN(spec.send_ring, FromMessage(request.send_ring(), *client.memory()));
   }

@@ -14,6 +14,10 @@ HostedDevice::HostedDevice(DeviceDescription description, const Model& model, Sh
       link_(device_, directory, shard.switchboard()) {
   const Shard::Hold hold(shard_);
   shard_.switchboard().Add(device_);
+  for (const Port& port : device_.ports()) {
+    if (port.link() != LinkLayer::kInfiniband) continue;
+    device_.port(port.number()).set_lid(directory.AssignLid(device_.description(), port));
+  }
 }
 
 HostedDevice::~HostedDevice() {

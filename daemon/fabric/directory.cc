@@ -1,12 +1,20 @@
 #include "daemon/fabric/directory.h"
 
 namespace vrnic::daemon {
+namespace {
+
+Location LocationOf(const DeviceDescription& device, const Port& port) {
+  return {device.id, device.shard, device.namespace_id, port.number(), port.mac(), port.link()};
+}
+
+}  // namespace
 
 std::vector<InterfaceAddress> Directory::Assign(const DeviceDescription& device, const Port& port,
                                                 std::vector<InterfaceAddress> addresses) {
-  const Location location{device.id, device.shard, device.namespace_id, port.number(), port.mac()};
+  const Location location = LocationOf(device, port);
   const std::lock_guard lock(mutex_);
   absl::erase_if(owners_, [&](const auto& owner) { return owner.second == location; });
+  if (addresses.empty()) lids_.erase({device.fabric, port.lid()});
   std::erase_if(addresses, [&](const InterfaceAddress& address) {
     return !owners_.try_emplace(NameOf(device, address.gid), location).second;
   });
@@ -14,10 +22,27 @@ std::vector<InterfaceAddress> Directory::Assign(const DeviceDescription& device,
   return addresses;
 }
 
+uint16_t Directory::AssignLid(const DeviceDescription& device, const Port& port) {
+  const std::lock_guard lock(mutex_);
+  for (uint16_t tried = 0; tried < kHighestUnicastLid; ++tried) {
+    last_lid_ = last_lid_ % kHighestUnicastLid + 1;
+    if (lids_.try_emplace({device.fabric, last_lid_}, LocationOf(device, port)).second)
+      return last_lid_;
+  }
+  return 0;
+}
+
+std::optional<Location> Directory::Find(const DeviceDescription& from, uint16_t lid) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = lids_.find({from.fabric, lid});
+  if (found == lids_.end()) return std::nullopt;
+  return found->second;
+}
+
 std::optional<Location> Directory::Find(const DeviceDescription& from, const Gid& address) const {
   const std::lock_guard lock(mutex_);
   const auto found = owners_.find(NameOf(from, address));
-  if (found == owners_.end()) return std::nullopt;
+  if (found == owners_.end() || found->second.link != from.link) return std::nullopt;
   return found->second;
 }
 
@@ -26,7 +51,7 @@ std::vector<Location> Directory::AllPorts(const DeviceDescription& from) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [name, location] : owners_) {
     // Each port has exactly one address that is made from its MAC.
-    if (std::get<std::string>(name) == from.fabric &&
+    if (std::get<std::string>(name) == from.fabric && location.link == from.link &&
         std::get<Gid>(name) == Gid::LinkLocal(location.mac)) {
       ports.push_back(location);
     }

@@ -20,6 +20,7 @@ struct Location {
   uint64_t namespace_id = 0;
   uint8_t port = 0;
   Mac mac{};
+  LinkLayer link{};
 
   bool operator==(const Location&) const = default;
 };
@@ -31,9 +32,14 @@ class Directory {
   std::vector<InterfaceAddress> Assign(const DeviceDescription& device, const Port& port,
                                        std::vector<InterfaceAddress> addresses);
 
+  // Does the subnet manager's job for an InfiniBand port, until it leaves the fabric. Returns 0 if
+  // no LID is free.
+  uint16_t AssignLid(const DeviceDescription& device, const Port& port);
+
   // The port that `from` reaches at a unicast address.
   std::optional<Location> Find(const DeviceDescription& from, const Gid& address) const;
-  // Every port on the fabric of `from`.
+  std::optional<Location> Find(const DeviceDescription& from, uint16_t lid) const;
+  // Every port on the fabric of `from` that has its link layer.
   std::vector<Location> AllPorts(const DeviceDescription& from) const;
 
   // Changes whenever an answer may have.
@@ -49,6 +55,8 @@ class Directory {
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<Name, Location> owners_;
+  absl::flat_hash_map<std::pair<std::string, uint16_t>, Location> lids_;  // By fabric and LID.
+  uint16_t last_lid_ = 0;
   std::atomic<uint64_t> version_ = 0;
 };
 

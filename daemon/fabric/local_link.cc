@@ -6,13 +6,14 @@ bool LocalLink::Send(const Path& path, const Burst& burst) {
   if (const uint64_t version = directory_.version(); version != version_) [[unlikely]] {
     version_ = version;
     routes_.clear();
+    lid_routes_.clear();
     all_ports_.clear();
   }
   if (!device_.port(path.port).active()) {
     device_.Count(Drop::kPortDown, burst.packets);
   } else if (path.destination.IsMulticast()) {
     Flood(path, burst);
-  } else if (const Location* to = Route(path.destination); to != nullptr && Reaches(path, *to)) {
+  } else if (const Location* to = Route(path); to != nullptr && Reaches(path, *to)) {
     return switchboard_.Forward(*to, path, burst);
   } else {
     device_.Count(Drop::kNoRoute, burst.packets);
@@ -20,12 +21,18 @@ bool LocalLink::Send(const Path& path, const Burst& burst) {
   return true;
 }
 
-const Location* LocalLink::Route(const Gid& destination) {
-  auto found = routes_.find(destination);
-  if (found == routes_.end()) {
-    const std::optional<Location> location = directory_.Find(device_.description(), destination);
+const Location* LocalLink::Route(const Path& path) {
+  return path.type == GidType::kInfiniband ? LookUp(lid_routes_, path.destination_lid)
+                                           : LookUp(routes_, path.destination);
+}
+
+template <typename Name>
+const Location* LocalLink::LookUp(absl::flat_hash_map<Name, Location>& known, const Name& name) {
+  auto found = known.find(name);
+  if (found == known.end()) {
+    const std::optional<Location> location = directory_.Find(device_.description(), name);
     if (!location) return nullptr;
-    found = routes_.emplace(destination, *location).first;
+    found = known.emplace(name, *location).first;
   }
   return &found->second;
 }

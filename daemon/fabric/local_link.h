@@ -17,7 +17,9 @@ class LocalLink final : public Link {
   bool Send(const Path& path, const Burst& burst) override;
 
  private:
-  const Location* Route(const Gid& destination);
+  const Location* Route(const Path& path);
+  template <typename Name>
+  const Location* LookUp(absl::flat_hash_map<Name, Location>& known, const Name& name);
   void Flood(const Path& path, const Burst& burst);
   bool Reaches(const Path& path, const Location& to) const;
 
@@ -28,6 +30,7 @@ class LocalLink final : public Link {
   // What the directory has said since it last changed, so that a message takes no lock.
   uint64_t version_ = 0;
   absl::flat_hash_map<Gid, Location> routes_;
+  absl::flat_hash_map<uint16_t, Location> lid_routes_;
   std::vector<Location> all_ports_;
 };
 

@@ -25,6 +25,11 @@ absl::Status SetNumber(uint32_t& field, const std::string& key, const std::strin
 absl::Status SetOption(DeviceSpec& spec, const std::string& key, const std::string& value) {
   if (key == "ports") return SetNumber(spec.ports, key, value, 1, spec.card.max_ports);
   if (key == "shard") return SetNumber(spec.shard.emplace(), key, value, 0, kMaxShards - 1);
+  if (key == "link") {
+    spec.link = value == "infiniband" ? LinkLayer::kInfiniband : LinkLayer::kEthernet;
+    if (value == "infiniband" || value == "ethernet") return absl::OkStatus();
+    return Error(EINVAL, "link must be ethernet or infiniband, not '%s'", value);
+  }
   if (key == "fabric") {
     spec.fabric = value;
     return value.empty() ? Error(EINVAL, "fabric needs a name") : absl::OkStatus();
@@ -34,7 +39,7 @@ absl::Status SetOption(DeviceSpec& spec, const std::string& key, const std::stri
     if (spec.address && !spec.address->IsMulticast()) return absl::OkStatus();
     return Error(EINVAL, "address must be a unicast IPv4 or IPv6 address, not '%s'", value);
   }
-  std::vector<std::string> keys = {"ports", "shard", "fabric", "address"};
+  std::vector<std::string> keys = {"ports", "shard", "link", "fabric", "address"};
   for (const LimitField& limit : LimitFields()) {
     uint32_t& field = spec.card.limits.*limit.value;
     if (key == limit.name) return SetNumber(field, key, value, limit.lowest, field);
@@ -65,6 +70,9 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(const std::string& text) {
     const Halves pair = absl::StrSplit(option, absl::MaxSplits('=', 1));
     if (!seen.insert(pair.first).second) return Error(EINVAL, "%s is given twice", pair.first);
     VRNIC_RETURN_IF_ERROR(SetOption(spec, pair.first, pair.second));
+  }
+  if (spec.address && spec.link == LinkLayer::kInfiniband) {
+    return Error(EINVAL, "an InfiniBand port has no IP address, so it takes no address");
   }
   return spec;
 }

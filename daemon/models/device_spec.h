@@ -19,6 +19,7 @@ struct DeviceSpec {
   const Model* model = nullptr;
   Card card{};  // The model's, with any limits lowered.
   uint32_t ports = 1;
+  LinkLayer link = LinkLayer::kEthernet;
   std::optional<uint32_t> shard;
   std::string fabric = "default";
   std::optional<Gid> address;  // Of the first port.

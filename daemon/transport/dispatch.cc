@@ -43,11 +43,18 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
     const std::span<const Use<QueuePair>> members = device.MembersOf(path.destination);
     if (!members.empty()) CountArrival(device, burst);
     for (const Use<QueuePair>& member : members) {
-      if (member->attributes().port == port) DeliverToQp(*member, path, burst);
+      const bool blocked = member->blocks_own_multicast() && member->number() == burst.source_qp &&
+                           device.port(port).Has(path.source);
+      if (member->attributes().port == port && !blocked) DeliverToQp(*member, path, burst);
     }
     return;
   }
 
+  // The LID has brought it here, but a GRH must name this port too.
+  if (path.type == GidType::kInfiniband && path.global &&
+      !device.port(port).Has(path.destination)) {
+    return device.Count(Drop::kNoRoute, burst.packets);
+  }
   CountArrival(device, burst);
   if (burst.destination_qp == kManagementQpn) return DeliverToManagement(device, path, burst);
   QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));

@@ -162,15 +162,20 @@ Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram
   Verdict verdict = HoldReceive();
   if (verdict.kind == Verdict::kNoReceive) qp_.NoteDrop(Drop::kNoReceive, 1);
   if (verdict.kind == Verdict::kAccepted) {
+    // The room for the header is kept even when there is none.
+    NetworkHeader header = NetworkHeader::kNone;
     std::array<std::byte, kGrhBytes + kLargestMtu> joined;
-    const NetworkHeader header =
-        WriteNetworkHeader(path, datagram, std::span(joined).first<kGrhBytes>());
-    std::ranges::copy(datagram.payload.bytes, &joined[kGrhBytes]);
-    stored_ = 0;
-    verdict = Scatter({std::span(joined).first(kGrhBytes + datagram.bytes())});
+    Payload payload = datagram.payload;
+    stored_ = path.global ? 0 : kGrhBytes;
+    if (path.global) {
+      header = WriteNetworkHeader(path, datagram, std::span(joined).first<kGrhBytes>());
+      std::ranges::copy(datagram.payload.bytes, &joined[kGrhBytes]);
+      payload = {std::span(joined).first(kGrhBytes + datagram.bytes())};
+    }
+    verdict = Scatter(payload);
     if (verdict.kind == Verdict::kAccepted) {
       counters_.received_messages.Add();
-      CompleteReceive(datagram, header);
+      CompleteReceive(datagram, &path, header);
     }
   }
   if (verdict.kind == Verdict::kRefused) {
@@ -317,7 +322,9 @@ Responder::Verdict Responder::Scatter(const Payload& payload) {
   return verdict;
 }
 
-void Responder::CompleteReceive(const Burst& request, NetworkHeader header) {
+void Responder::CompleteReceive(const Burst& request, const Path* datagram_path,
+                                NetworkHeader header) {
+  const bool connected = datagram_path == nullptr;
   holding_receive_ = false;
   qp_.Complete({.tag = receive_.tag,
                 .received = true,
@@ -327,8 +334,9 @@ void Responder::CompleteReceive(const Burst& request, NetworkHeader header) {
                 .length = stored_,
                 .immediate = request.trailer == Trailer::kImmediate ? request.immediate : 0,
                 .invalidated = request.invalidate,
-                .source_qp = qp_.type() == QpType::kUd ? request.source_qp
-                                                       : qp_.attributes().destination_qp});
+                .source_qp = connected ? qp_.attributes().destination_qp : request.source_qp,
+                .source_lid = connected ? qp_.path().destination_lid : datagram_path->source_lid,
+                .service_level = (connected ? qp_.path() : *datagram_path).service_level});
 }
 
 Fault Responder::Translate(const Sge& range, Access access, Slice& slice) const {

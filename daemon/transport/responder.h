@@ -69,7 +69,8 @@ class Responder {
 
   Verdict HoldReceive();
   Verdict Scatter(const Payload& payload);
-  void CompleteReceive(const Burst& request, NetworkHeader header = NetworkHeader::kNone);
+  void CompleteReceive(const Burst& request, const Path* datagram_path = nullptr,
+                       NetworkHeader header = NetworkHeader::kNone);
   void FailReceive(Status status);
   Fault Translate(const Sge& range, Access access, Slice& slice) const;
   void Refuse(Fault fault, Psn psn);

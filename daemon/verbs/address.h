@@ -43,7 +43,11 @@ struct Gid {
   std::array<uint8_t, 16> bytes{};
 };
 
-enum class GidType : uint8_t { kRoceV1, kRoceV2 };
+enum class LinkLayer : uint8_t { kEthernet, kInfiniband };
+enum class GidType : uint8_t { kRoceV1, kRoceV2, kInfiniband };
+
+// Higher ones are for multicast.
+inline constexpr uint16_t kHighestUnicastLid = 0xbfff;
 
 // A destination as a program gives it.
 struct AddressVector {
@@ -62,7 +66,10 @@ struct AddressVector {
 
 // The same with its source looked up: what a packet's network header says.
 struct Path {
-  bool LeadsToSourceOf(const Path& other) const { return destination == other.source; }
+  bool LeadsToSourceOf(const Path& other) const {
+    return type == GidType::kInfiniband ? destination_lid == other.source_lid
+                                        : destination == other.source;
+  }
 
   Gid source;
   Gid destination;
@@ -71,6 +78,11 @@ struct Path {
   uint8_t port = 0;  // The sender's.
   uint8_t hop_limit = 0;
   uint8_t traffic_class = 0;
+  // On InfiniBand the LIDs find the way, and only a global path has GIDs.
+  bool global = true;
+  uint8_t service_level = 0;
+  uint16_t source_lid = 0;
+  uint16_t destination_lid = 0;
 };
 
 }  // namespace vrnic::daemon

@@ -37,7 +37,8 @@ Device::Device(DeviceDescription description, DeviceHost& host, Observer* observ
       qps_(LowestQpn(description_.id)) {
   for (uint32_t number = 1; number <= description_.ports; ++number) {
     const auto port = static_cast<uint8_t>(number);
-    ports_.emplace_back(port, MacOf(description_.id, port), description_.card.max_mtu);
+    ports_.emplace_back(port, description_.link, MacOf(description_.id, port),
+                        description_.card.max_mtu);
   }
 }
 
@@ -74,11 +75,17 @@ void Device::SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& a
 
 absl::StatusOr<ResolvedAddress> Device::Resolve(const AddressVector& address) {
   VRNIC_ASSIGN_OR_RETURN(const Port* port, FindPort(address.port));
-  if (!address.global) {
-    return Error(EINVAL, "an Ethernet port has no LIDs: set is_global, and give a GID");
+  const bool infiniband = port->link() == LinkLayer::kInfiniband;
+  if (address.global) {
+    VRNIC_RETURN_IF_ERROR(FindGid(address.port, address.source_gid_index).status());
+  } else if (!infiniband) {
+    return Error(EINVAL,
+                 "an Ethernet port has no LIDs: set is_global and give a GID, or use a device with "
+                 "link=infiniband");
   }
-  VRNIC_RETURN_IF_ERROR(FindGid(address.port, address.source_gid_index).status());
   const std::optional<Path> path = port->PathTo(address);
+  // A LID is taken on trust.
+  if (infiniband) return ResolvedAddress{*path};
   const Gid& destination = path->destination;
   if (destination.IsMulticast()) return ResolvedAddress{*path, MulticastMac(destination)};
   if (path->type == GidType::kRoceV1 && destination.IsLinkLocal()) {

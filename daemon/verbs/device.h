@@ -59,6 +59,7 @@ struct DeviceDescription {
   std::string fabric;
   uint32_t shard = 0;
   uint32_t ports = 1;
+  LinkLayer link = LinkLayer::kEthernet;
   Card card{};
 };
 

@@ -104,7 +104,7 @@ constexpr FaultRule kFaultRules[] = {
 };
 
 constexpr DropRule kDropRules[] = {
-    {Drop::kNoRoute, "no_route", "no port on this fabric has the destination address"},
+    {Drop::kNoRoute, "no_route", "no port on this fabric has the destination address or LID"},
     {Drop::kPortDown, "port_down", "the port is down"},
     {Drop::kUnknownQp, "unknown_qp", "no QP on this port has the destination number"},
     {Drop::kQpNotReady, "qp_not_ready", "a packet came while the QP was in Reset, Init or Error"},

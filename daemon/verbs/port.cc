@@ -5,6 +5,9 @@
 namespace vrnic::daemon {
 
 bool Port::SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t table_length) {
+  const std::vector<GidType> types = link_ == LinkLayer::kInfiniband
+                                         ? std::vector{GidType::kInfiniband}
+                                         : std::vector{GidType::kRoceV1, GidType::kRoceV2};
   bool changed = false;
   for (std::optional<GidEntry>& entry : gids_) {
     if (entry && std::ranges::find(addresses, entry->address) == addresses.end()) {
@@ -15,27 +18,38 @@ bool Port::SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t t
   for (const InterfaceAddress& address : addresses) {
     const auto has_it = [&](const auto& entry) { return entry && entry->address == address; };
     if (std::ranges::any_of(gids_, has_it)) continue;
-    // Entries come and go in pairs, so the first empty one is followed by another.
-    const size_t index = std::ranges::find_if(gids_, std::logical_not()) - gids_.begin();
-    if (index + 2 > table_length) break;
-    gids_.resize(std::max(gids_.size(), index + 2));
-    gids_[index] = {address, GidType::kRoceV1};
-    gids_[index + 1] = {address, GidType::kRoceV2};
+    // An address's entries come and go together, so the first empty one starts a whole gap.
+    size_t index = std::ranges::find_if(gids_, std::logical_not()) - gids_.begin();
+    if (index + types.size() > table_length) break;
+    gids_.resize(std::max(gids_.size(), index + types.size()));
+    for (const GidType type : types) gids_[index++] = {address, type};
     changed = true;
   }
   return changed;
 }
 
+bool Port::Has(const Gid& gid) const {
+  return std::ranges::any_of(gids_,
+                             [&](const auto& entry) { return entry && entry->address.gid == gid; });
+}
+
 std::optional<Path> Port::PathTo(const AddressVector& address) const {
+  Path path{.type = GidType::kInfiniband, .port = number_, .global = address.global};
+  if (link_ == LinkLayer::kInfiniband) {
+    path.service_level = address.service_level & 0xf;
+    path.source_lid = lid_;
+    path.destination_lid = address.lid;
+    if (!address.global) return path;
+  }
   const GidEntry* source = FindGid(address.source_gid_index);
   if (!address.global || source == nullptr) return std::nullopt;
-  return Path{.source = source->address.gid,
-              .destination = address.destination,
-              .flow_label = address.flow_label,
-              .type = source->type,
-              .port = number_,
-              .hop_limit = address.hop_limit,
-              .traffic_class = address.traffic_class};
+  path.source = source->address.gid;
+  path.destination = address.destination;
+  path.flow_label = address.flow_label;
+  path.type = source->type;
+  path.hop_limit = address.hop_limit;
+  path.traffic_class = address.traffic_class;
+  return path;
 }
 
 }  // namespace vrnic::daemon

@@ -23,28 +23,34 @@ struct GidEntry {
   GidType type;
 };
 
-// An Ethernet port has only the default partition.
+// The only partition.
 inline constexpr uint16_t kDefaultPkey = 0xffff;
 
 class Port {
  public:
-  Port(uint8_t number, const Mac& mac, uint32_t mtu) : number_(number), mac_(mac), mtu_(mtu) {}
+  Port(uint8_t number, LinkLayer link, const Mac& mac, uint32_t mtu)
+      : number_(number), link_(link), mac_(mac), mtu_(mtu) {}
 
-  // Makes these the port's addresses, each as RoCE v1 and then as RoCEv2, for as many as fit in
-  // `table_length` entries. Those that stay keep their indices. Says whether anything changed.
+  // Makes these the port's addresses, on Ethernet each as RoCE v1 and then as RoCEv2, for as many
+  // as fit in `table_length` entries. Those that stay keep their indices. Says whether anything
+  // changed.
   bool SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t table_length);
 
   // Null for an empty entry.
   const GidEntry* FindGid(size_t index) const {
     return index < gids_.size() && gids_[index] ? &*gids_[index] : nullptr;
   }
+  bool Has(const Gid& gid) const;
   // Every entry from here on is empty.
   size_t gid_limit() const { return gids_.size(); }
 
-  // Nothing if the address has no GID, or its source GID entry is empty.
+  // Nothing if the address lacks a GID that it needs, or its source GID entry is empty.
   std::optional<Path> PathTo(const AddressVector& address) const;
 
   uint8_t number() const { return number_; }
+  LinkLayer link() const { return link_; }
+  uint16_t lid() const { return lid_; }  // 0 on Ethernet.
+  void set_lid(uint16_t lid) { lid_ = lid; }
   const Mac& mac() const { return mac_; }
   uint32_t mtu() const { return mtu_; }
   bool active() const { return active_; }
@@ -54,6 +60,8 @@ class Port {
 
  private:
   uint8_t number_;
+  LinkLayer link_;
+  uint16_t lid_ = 0;
   Mac mac_;
   uint32_t mtu_;
   bool active_ = true;

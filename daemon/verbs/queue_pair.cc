@@ -52,7 +52,8 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
                            {"user_index", spec.user_index, kMask24}}));
   std::unique_ptr<SendRing> send_ring;
   if (spec.send_ring) {
-    VRNIC_ASSIGN_OR_RETURN(send_ring, context.format().MakeSendRing(*spec.send_ring, spec.type));
+    VRNIC_ASSIGN_OR_RETURN(send_ring, context.format().MakeSendRing(*spec.send_ring, spec.type,
+                                                                    device.description().link));
   }
   std::unique_ptr<ReceiveRing> receive_ring;
   if (spec.receive_ring) {
@@ -70,6 +71,7 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       number_{device_.qps().Add(*this)},
       type_(spec.type),
       signal_all_(spec.signal_all),
+      block_own_multicast_(spec.block_own_multicast),
       user_index_(spec.user_index),
       capacity_(spec.capacity),
       domain_(spec.domain),

@@ -43,6 +43,7 @@ class QueuePair final : public Object {
     bool signal_all = false;
     uint64_t cookie = 0;
     uint32_t user_index = 0;
+    bool block_own_multicast = false;
   };
 
   static absl::StatusOr<QueuePair*> Create(Context& context, Spec spec);
@@ -83,6 +84,7 @@ class QueuePair final : public Object {
   const QpCapacity& capacity() const { return capacity_; }
   const Path& path() const { return path_; }
   bool signal_all() const { return signal_all_; }
+  bool blocks_own_multicast() const { return block_own_multicast_; }
   std::string_view last_error() const { return last_error_; }
 
   const ProtectionDomain& domain() const { return *domain_; }
@@ -107,6 +109,7 @@ class QueuePair final : public Object {
   QpType type_;
   QpState state_ = QpState::kReset;
   bool signal_all_;
+  bool block_own_multicast_;
   bool draining_ = false;
   bool notify_when_drained_ = false;
   uint32_t user_index_;

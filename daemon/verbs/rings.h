@@ -102,8 +102,8 @@ class CompletionRing {
 // Each call checks the geometry that the client chose.
 class RingFormat {
  public:
-  virtual absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory,
-                                                                 QpType type) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory, QpType type,
+                                                                 LinkLayer link) const = 0;
   virtual absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeReceiveRing(RingMemory memory) const = 0;
   virtual absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeSharedRing(RingMemory memory) const = 0;
   virtual absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(

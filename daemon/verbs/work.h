@@ -98,6 +98,8 @@ struct Completion {
   uint32_t immediate = 0;
   Key invalidated{};
   Qpn source_qp{};
+  uint16_t source_lid = 0;
+  uint8_t service_level = 0;
   // Filled in on the way to the ring.
   Qpn qp{};
   uint32_t user_index = 0;

@@ -64,7 +64,7 @@ void PutAtEnd(const Header& header, std::span<std::byte, kGrhBytes> into) {
 NetworkHeader WriteNetworkHeader(const Path& path, const Burst& datagram,
                                  std::span<std::byte, kGrhBytes> into) {
   constexpr uint8_t kNextHeaderIsBth = 0x1b;
-  if (path.type == GidType::kRoceV1) {
+  if (path.type != GidType::kRoceV2) {
     PutAtEnd(Ipv6Header(path, TransportBytes(datagram), kNextHeaderIsBth), into);
     return NetworkHeader::kGrh;
   }

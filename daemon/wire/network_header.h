@@ -8,8 +8,8 @@
 
 namespace vrnic::daemon {
 
-// Writes the header that `datagram` has on the wire: a GRH for RoCE v1; for RoCEv2 the IPv6 header,
-// or the IPv4 header in the last 20 bytes.
+// Writes the header that `datagram` has on the wire: a GRH for InfiniBand and RoCE v1; for RoCEv2
+// the IPv6 header, or the IPv4 header in the last 20 bytes.
 NetworkHeader WriteNetworkHeader(const Path& path, const Burst& datagram,
                                  std::span<std::byte, kGrhBytes> into);
 

@@ -40,6 +40,8 @@ struct NativeDestination {
   uint8_t hop_limit;
   uint8_t traffic_class;
   uint8_t service_level;
+  uint16_t lid;  // On InfiniBand. There, a GID of zeros sends no GRH.
+  uint8_t reserved[14];
 };
 
 // Followed by `count` NativeSges, or with kNativeInline by `count` bytes.
@@ -88,17 +90,19 @@ struct alignas(64) NativeCompletion {
   uint32_t source_qp;
   uint32_t length;
   uint32_t immediate;  // Or the key that was invalidated.
+  uint16_t source_lid;
+  uint8_t service_level;
+  uint8_t reserved[14];
   Opcode opcode;
   Status status;
   uint8_t flags;
-  uint8_t reserved;
   uint32_t sequence;  // This completion's counter plus one, stored last.
 };
 
 // The largest stride of any native ring. A stride is a multiple of 16.
 inline constexpr uint32_t kNativeMaxStride = 1024;
 
-static_assert(sizeof(NativeSend) == 80 && sizeof(NativeReceive) == 16);
+static_assert(sizeof(NativeSend) == 96 && sizeof(NativeReceive) == 16);
 static_assert(sizeof(NativeCompletion) == 64);
 
 }  // namespace vrnic::abi

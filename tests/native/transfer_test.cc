@@ -9,7 +9,7 @@ namespace {
 class RcAndUc : public TwoDevices, public testing::WithParamInterface<QpType> {
  protected:
   Link link = Connected(
-      a, b, {.type = GetParam(), .max_send_sge = 4, .max_recv_sge = 4, .max_inline_data = 944});
+      a, b, {.type = GetParam(), .max_send_sge = 4, .max_recv_sge = 4, .max_inline_data = 928});
   MemoryRegion source = a.RegionWith("0123456789");
   MemoryRegion target = b.Region(4096);
 };
@@ -73,12 +73,12 @@ TEST_P(RcAndUc, GathersAndScatters) {
 }
 
 TEST_P(RcAndUc, InlineDataIsCopiedWhilePosting) {
-  std::string text(944, 'i');
+  std::string text(928, 'i');
   Check(link.b.PostReceive({.local = {target.All()}}));
   Check(link.a.PostSend({.inline_data = Bytes(text)}));
-  text.assign(944, 'x');
-  EXPECT_EQ(b.Next().length, 944);
-  EXPECT_EQ(Text(target, 0, 944), std::string(944, 'i'));
+  text.assign(928, 'x');
+  EXPECT_EQ(b.Next().length, 928);
+  EXPECT_EQ(Text(target, 0, 928), std::string(928, 'i'));
 }
 
 TEST_P(RcAndUc, UnsignalledSendsCompleteSilently) {

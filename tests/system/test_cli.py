@@ -16,7 +16,7 @@ FIELDS = {
                "port_count": int, "features": list, "limits": dict, "counters": dict,
                "errors": dict, "drops": dict},
     "port": PORT | {"state": str, "active_mtu": int, "max_mtu": int, "rate_gbps": int, "mac": str,
-                    "interface": str, "qkey_violations": int},
+                    "interface": str, "link_layer": str, "lid": int, "qkey_violations": int},
     "gid": PORT | {"index": int, "gid": str, "address": str, "type": str, "interface": str},
     "client": {"id": int, "name": str, "pid": int, "uid": int, "namespace_id": int,
                "context_count": int, "listeners": list},

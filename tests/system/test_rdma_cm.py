@@ -101,8 +101,16 @@ class OnLoopback(CmTest):
         for test in tests:
             self.assertRegex(output, rf"(?m)^{test}:\n +\w+ += +[1-9]")
 
+    def test_qperf_by_lid(self):
+        # Its UC and UD tests know no other address, on a card or here.
+        self.host = self.private_host("--model", "mlx5:link=infiniband")
+        tests = ("rc_bw", "rc_lat", "uc_bw", "uc_lat", "uc_rdma_write_bw", "ud_bw", "ud_lat")
+        _, qperf = self.start_qperf()
+        output = self.host.run(*qperf, *tests).stdout
+        for test in tests:
+            self.assertRegex(output, rf"(?m)^{test}:\n +\w+ += +[1-9]")
+
     def test_qperf_uc_is_told_that_an_ethernet_port_has_no_lids(self):
-        # Its UC and UD tests know no other address. For UD, libmlx5 itself refuses one.
         self.host = self.host.with_variables(VRNIC_EXPLAIN=1)
         server, qperf = self.start_qperf()
         client = self.host.run(*qperf, "uc_bw", status=None)

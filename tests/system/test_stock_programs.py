@@ -82,5 +82,14 @@ class Pingpong(harness.TestCase):
     def test_srq_between_devices(self):
         self.check_two_devices("srq")
 
+    def test_by_lid(self):
+        host = self.private_host(*("--model", "mlx5:link=infiniband") * 2)
+        self.assertRegex(host.run("ibv_devinfo").stdout, r"port_lid:\s+2\n.*\n.*InfiniBand")
+        sides = {"server": ("-d", "mlx5_0"), "client": ("-d", "mlx5_1")}
+        for kind in ("rc", "uc", "ud", "srq"):
+            for side in host.pair(f"ibv_{kind}_pingpong", "-c", **sides):
+                self.assertIn("1000 iters in", side.stdout)
+                self.assertNotIn("invalid data", side.stdout)
+
     def test_rc_between_shards(self):
         self.check_two_devices("rc", ("--model", "mlx5:shard=0", "--model", "mlx5:shard=1"))

@@ -29,6 +29,7 @@ TEST(DeviceSpecs, ErrorNamesTheWordAndTheChoices) {
   EXPECT_THAT(ComplaintAbout("mlx5:max_sge=31"), HasSubstr("from 0 to 30"));
   EXPECT_THAT(ComplaintAbout("mlx5:max_qp"), HasSubstr("not ''"));
   EXPECT_THAT(ComplaintAbout("mlx5:address=224.0.0.1"), HasSubstr("unicast"));
+  EXPECT_EQ(ComplaintAbout("mlx5:link=ib"), "link must be ethernet or infiniband, not 'ib'");
   EXPECT_EQ(ComplaintAbout("mlx5:ports=1,ports=2"), "ports is given twice");
 }
 

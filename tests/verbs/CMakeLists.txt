@@ -47,4 +47,5 @@ add_verbs_test(verbs.every_path mlx5 EveryPath.*)
 add_verbs_test(verbs.own_daemon mlx5 OwnDaemon.*)
 if(NOT VRNIC_SANITIZE)  # It would take minutes there.
   add_verbs_test(verbs.churn mlx5 Churn.*)
+  set_tests_properties(verbs.churn PROPERTIES COST 100)  # The longest starts first.
 endif()

@@ -231,8 +231,8 @@ TEST_P(EveryLink, ReceiveWithNoRoomForTheHeaderIsALengthError) {
 // A UD QP in a multicast group, with receives posted.
 class Member {
  public:
-  Member(const Device& device, const ibv_gid& group)
-      : endpoint_(device, kDatagrams), inbox_(device.Register(kPage)), group_(group) {
+  Member(const Device& device, const ibv_gid& group, const QpOptions& options = kDatagrams)
+      : endpoint_(device, options), inbox_(device.Register(kPage)), group_(group) {
     endpoint_.Connect({});
     for (int i = 0; i < 4; ++i) endpoint_.PostReceive({inbox_.All()});
     Must(ibv_attach_mcast(endpoint_.qp(), &group_, 0), "ibv_attach_mcast");
@@ -279,6 +279,21 @@ TEST_P(EveryLink, MulticastReachesEachMemberOnceTheSenderIncluded) {
     EXPECT_TRUE(leaver.endpoint().receive_cq().StaysEmpty());
     EXPECT_FALSE(outsider.endpoint().receive_cq().Poll());
   }
+}
+
+TEST_F(OneDevice, SenderCanBlockItsOwnMulticast) {
+  SKIP_UNLESS(near(), Feature::kMulticast);
+  const ibv_gid group = ParseGid("ff01::123");
+  const Member sender(near(), group,
+                      {.type = IBV_QPT_UD, .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB});
+  const Member neighbour(near(), group);
+  const Destination everyone = sender.endpoint().DestinationAt(
+      {Route(near().Gid(GidKind::kLinkLocalIpv6), group), kMulticastQp});
+  const Region source = near().RegisterNoise(500);
+
+  EXPECT_THAT(sender.endpoint().Run(Send({source.All()}).To(everyone)), Succeeded());
+  EXPECT_EQ(neighbour.NextPayload(), source.bytes());
+  EXPECT_TRUE(sender.endpoint().receive_cq().StaysEmpty());
 }
 
 TEST_F(OneDevice, MulticastMembershipIsChecked) {

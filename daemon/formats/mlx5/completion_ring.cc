@@ -59,7 +59,8 @@ uint8_t KindOf(const Completion& completion) {
   }
 }
 
-// Bit 28 says that the buffer starts with a network header, and bits 24 and 25 say which kind.
+// Bit 28 says that the buffer starts with a network header, and on RoCE bits 24 and 25 say which
+// kind. On InfiniBand bits 24 to 27 are the service level.
 uint32_t HeaderFlags(NetworkHeader header) {
   if (header == NetworkHeader::kNone) return 0;
   const uint32_t kind = header == NetworkHeader::kGrh ? 0 : header == NetworkHeader::kIpv6 ? 1 : 2;
@@ -80,7 +81,9 @@ void CqeRing::Write(uint32_t produced, const Completion& completion) {
   uint32_t opcode = 0;
   if (completion.received) {
     cqe.flags_rqpn =
-        htobe32(HeaderFlags(completion.header) | static_cast<uint32_t>(completion.source_qp));
+        htobe32(HeaderFlags(completion.header) | uint32_t{completion.service_level} << 24 |
+                static_cast<uint32_t>(completion.source_qp));
+    cqe.slid = htobe16(completion.source_lid);
     cqe.imm_inval_pkey = completion.opcode == Opcode::kSendWithInvalidate
                              ? htobe32(static_cast<uint32_t>(completion.invalidated))
                              : completion.immediate;

@@ -20,12 +20,13 @@ absl::Status CheckGeometry(const char* what, const RingView& entries, uint32_t l
 
 class Format final : public RingFormat {
  public:
-  absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory,
-                                                         QpType type) const override {
+  absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory, QpType type,
+                                                         LinkLayer link) const override {
     VRNIC_RETURN_IF_ERROR(CheckGeometry("send queue", memory.entries, MLX5_SEND_WQE_BB,
                                         MLX5_SEND_WQE_BB, kMaxWorkEntries));
     VRNIC_ASSIGN_OR_RETURN(RecordWord counter, RecordWord::Create(memory.record, MLX5_SND_DBR));
-    return std::make_unique<SendQueueRing>(std::move(memory.entries), std::move(counter), type);
+    return std::make_unique<SendQueueRing>(std::move(memory.entries), std::move(counter), type,
+                                           link);
   }
 
   absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeReceiveRing(RingMemory memory) const override {

@@ -40,8 +40,11 @@ inline Sge ToSge(const mlx5_wqe_data_seg& segment) {
 // 64-byte basic blocks. A request takes as many as its 16-byte segments need.
 class SendQueueRing final : public SendRing {
  public:
-  SendQueueRing(RingView entries, RecordWord counter, QpType type)
-      : SendRing(std::move(entries), kCounterMask), counter_(std::move(counter)), type_(type) {}
+  SendQueueRing(RingView entries, RecordWord counter, QpType type, LinkLayer link)
+      : SendRing(std::move(entries), kCounterMask),
+        counter_(std::move(counter)),
+        type_(type),
+        link_(link) {}
 
   Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const override;
 
@@ -50,6 +53,7 @@ class SendQueueRing final : public SendRing {
 
   RecordWord counter_;
   QpType type_;
+  LinkLayer link_;
 };
 
 // Scatter lists. A QP's are taken in order; an SRQ's each start with the index of the next.

@@ -20,7 +20,8 @@ void DecodeAtomic(DescriptorReader& reader, WorkRequest& request) {
   request.compare = be64toh(segment.compare);
 }
 
-void DecodeDatagram(DescriptorReader& reader, WorkRequest& request) {
+void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& request) {
+  constexpr uint32_t kHasGrh = 1 << 30;
   // Without the extended bit the address is one segment long, and has only a LID.
   mlx5_wqe_av av{};
   const auto base = reader.Peek<std::array<std::byte, kSegmentBytes>>();
@@ -36,10 +37,11 @@ void DecodeDatagram(DescriptorReader& reader, WorkRequest& request) {
   request.remote_qp = Qpn{be32toh(av.dqp_dct) & kMask24};
   request.address = {.flow_label = route & 0xf'ffff,
                      .lid = be16toh(av.rlid),
-                     .global = extended,
+                     .global = extended && (link == LinkLayer::kEthernet || (route & kHasGrh) != 0),
                      .source_gid_index = static_cast<uint8_t>(route >> 20),
                      .hop_limit = av.hop_limit,
-                     .traffic_class = av.tclass};
+                     .traffic_class = av.tclass,
+                     .service_level = static_cast<uint8_t>(av.stat_rate_sl & 0xf)};
   std::ranges::copy(av.rgid, request.address.destination.bytes.begin());
 }
 
@@ -149,7 +151,7 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
     case Opcode::kSend:
     case Opcode::kSendWithImmediate:
     case Opcode::kSendWithInvalidate:
-      if (type_ == QpType::kUd) DecodeDatagram(reader, request);
+      if (type_ == QpType::kUd) DecodeDatagram(reader, link_, request);
       break;
   }
   return DecodeData(reader, request);

@@ -24,12 +24,13 @@ Fault DecodeSges(DescriptorReader& reader, uint32_t count, SgeList& sges) {
 
 AddressVector ToAddress(const abi::NativeDestination& destination) {
   AddressVector address{.flow_label = destination.flow_label & 0xf'ffff,
-                        .global = true,
+                        .lid = destination.lid,
                         .source_gid_index = destination.source_gid_index,
                         .hop_limit = destination.hop_limit,
                         .traffic_class = destination.traffic_class,
                         .service_level = destination.service_level};
   std::ranges::copy(destination.gid, address.destination.bytes.begin());
+  address.global = address.destination != Gid();
   return address;
 }
 
@@ -127,6 +128,8 @@ class Completions final : public CompletionRing {
             .immediate = completion.opcode == Opcode::kSendWithInvalidate
                              ? static_cast<uint32_t>(completion.invalidated)
                              : completion.immediate,
+            .source_lid = completion.source_lid,
+            .service_level = completion.service_level,
             .opcode = completion.opcode,
             .status = completion.status,
             .flags = static_cast<uint8_t>((completion.received ? abi::kNativeReceived : 0) |
@@ -164,8 +167,8 @@ absl::StatusOr<std::unique_ptr<Base>> MakeWorkRing(RingMemory memory, size_t lea
 
 class Format final : public RingFormat {
  public:
-  absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory,
-                                                         QpType /*type*/) const override {
+  absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory, QpType /*type*/,
+                                                         LinkLayer /*link*/) const override {
     static_assert(abi::kNativeMaxStride <= WorkRequest::kMaxDescriptorBytes);
     return MakeWorkRing<SendRing, Sends>(std::move(memory), sizeof(abi::NativeSend));
   }
