@@ -1,6 +1,7 @@
 #include "clients/cpp/address_handle.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "clients/cpp/session.h"
 
@@ -17,7 +18,8 @@ v1::AddressVector ToAddressVector(const Route& route) {
   address.set_port(route.port);
   address.set_service_level(route.service_level);
   address.set_lid(route.lid);
-  if (route.lid != 0 && route.destination == GidBytes()) return address;
+  const bool has_gid = std::ranges::any_of(route.destination, std::identity());
+  if (route.lid != 0 && !has_gid) return address;
   v1::GlobalRoute& global = *address.mutable_global();
   global.set_destination_gid(route.destination.data(), route.destination.size());
   global.set_source_gid_index(route.source_gid_index);
