@@ -8,8 +8,9 @@
 #   release   every test, on the optimised build in build/
 #   asan      the daemon's tests, under AddressSanitizer and UndefinedBehaviorSanitizer
 #   tsan      the daemon's tests, under ThreadSanitizer
+#   slow      the tests that take too long for CI, on the optimised build
 #
-# With no stage, all run in this order. Example: tests/run.sh release -- -R native
+# With no stage, all but slow run in this order. Example: tests/run.sh release -- -R native
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -20,7 +21,7 @@ usage() {
 
 stages=()
 while (($# > 0)) && [[ $1 != -- ]]; do
-  [[ $1 =~ ^(install|lint|release|asan|tsan)$ ]] || usage
+  [[ $1 =~ ^(install|lint|release|asan|tsan|slow)$ ]] || usage
   stages+=("$1")
   shift
 done
@@ -66,7 +67,7 @@ run_sanitized() {
   ASAN_OPTIONS="log_path=$reports/asan" \
     UBSAN_OPTIONS="log_path=$reports/ubsan:print_stacktrace=1" \
     TSAN_OPTIONS="log_path=$reports/tsan:suppressions=$PWD/tests/tsan.supp" \
-    run_ctest "build/$1" --label-regex '^daemon$'
+    run_ctest "build/$1" --label-regex '^daemon$' --label-exclude '^slow$'
   status=$?
   if compgen -G "$reports/*" >/dev/null; then
     head -n 100 "$reports"/*
@@ -83,7 +84,10 @@ run_stage() {
       unpack_promtool || echo "promtool could not be fetched, so its test cannot run." >&2
       ;;
     lint) build release all && tests/lint.sh ;;
-    release) build release all && PATH=$PATH:$PWD/build/tools run_ctest build ;;
+    release)
+      build release all && PATH=$PATH:$PWD/build/tools run_ctest build --label-exclude '^slow$'
+      ;;
+    slow) build release all && run_ctest build --label-regex '^slow$' ;;
     asan | tsan)
       # GCC 12's sanitizers cannot cope with the wider address randomisation of newer kernels.
       if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi

@@ -1,7 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 
-add_executable(vrnic_cli command.cc daemon_lease.cc environment.cc inspect.cc main.cc
-                         preloadable.cc records.cc run.cc table.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(vrnic_cli ${sources})
 set_target_properties(vrnic_cli PROPERTIES OUTPUT_NAME vrnic)
 # Nothing here is hot, and optimising CLI11's and the JSON library's templates triples the build.
 target_compile_options(vrnic_cli PRIVATE -O0)

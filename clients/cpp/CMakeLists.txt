@@ -1,6 +1,5 @@
-add_library(vrnic STATIC
-  address_handle.cc admin.cc client.cc completion_queue.cc completion_ring.cc connect.cc context.cc
-  memory.cc queue_pair.cc session.cc shared_heap.cc shared_receive_queue.cc work_queue.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnic STATIC ${sources})
 # Most of these files include gRPC's headers, so they are quicker to build as one.
 set_target_properties(vrnic PROPERTIES UNITY_BUILD ON)
 target_link_libraries(vrnic PUBLIC vrnic_api absl::flat_hash_map absl::inlined_vector absl::time)

@@ -6,26 +6,8 @@ foreach(property COMPILE_OPTIONS LINK_OPTIONS)
   set_directory_properties(PROPERTIES ${property} "${options}")
 endforeach()
 
-add_library(
-  vrnic_preload SHARED
-  address_space.cc
-  client.cc
-  cm_channel.cc
-  datapath.cc
-  descriptor_hooks.cc
-  descriptors.cc
-  files.cc
-  fork.cc
-  holdings.cc
-  library_hooks.cc
-  line_reader.cc
-  move_policy.cc
-  page_mover.cc
-  path_hooks.cc
-  pins.cc
-  segments.cc
-  socket_hooks.cc
-  system.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnic_preload SHARED ${sources})
 set_target_properties(
   vrnic_preload
   PROPERTIES OUTPUT_NAME vrnic-preload

@@ -1,2 +1,3 @@
-add_library(vrnicd_fabric STATIC directory.cc local_link.cc switchboard.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnicd_fabric STATIC ${sources})
 target_link_libraries(vrnicd_fabric PUBLIC vrnicd_transport)

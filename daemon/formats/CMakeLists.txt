@@ -1,3 +1,3 @@
-add_library(vrnicd_formats STATIC mlx5/completion_ring.cc mlx5/format.cc mlx5/receive_ring.cc
-                                  mlx5/send_ring.cc native/format.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnicd_formats STATIC ${sources})
 target_link_libraries(vrnicd_formats PUBLIC vrnicd_verbs)

@@ -1,2 +1,3 @@
-add_library(vrnicd_lab STATIC fault_log.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnicd_lab STATIC ${sources})
 target_link_libraries(vrnicd_lab PUBLIC vrnicd_verbs spdlog::spdlog)

@@ -1,2 +1,3 @@
-add_library(vrnicd_models STATIC device_spec.cc mlx5.cc model.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnicd_models STATIC ${sources})
 target_link_libraries(vrnicd_models PUBLIC vrnicd_formats)

@@ -1,3 +1,3 @@
-add_library(vrnicd_transport STATIC dispatch.cc endpoint.cc request_rules.cc requester.cc
-                                    requester_responses.cc responder.cc responder_answers.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnicd_transport STATIC ${sources})
 target_link_libraries(vrnicd_transport PUBLIC vrnicd_wire)

@@ -1,2 +1,5 @@
-add_library(vrnicd_wire STATIC cm_message.cc network_header.cc)
-target_link_libraries(vrnicd_wire PUBLIC vrnicd_verbs)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(vrnicd_wire STATIC ${sources})
+target_link_libraries(vrnicd_wire PUBLIC vrnicd_verbs PRIVATE PkgConfig::ISAL)

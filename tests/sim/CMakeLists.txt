@@ -1,4 +1,5 @@
-add_executable(sim_tests loss_test.cc node.cc timer_test.cc world.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(sim_tests ${sources})
 target_compile_options(sim_tests PRIVATE -O0)
 target_link_libraries(sim_tests PRIVATE vrnicd_transport vrnicd_models GTest::gmock_main)
 

@@ -1,31 +1,7 @@
 pkg_check_modules(STOCK_VERBS REQUIRED IMPORTED_TARGET libibverbs libmlx5)
 
-add_executable(verbs_test
-  fixture/completion_queue.cc
-  fixture/device.cc
-  fixture/endpoint.cc
-  fixture/links.cc
-  fixture/process.cc
-  fixture/region.cc
-  fixture/work.cc
-  cq_test.cc
-  datagram_test.cc
-  domain_test.cc
-  error_test.cc
-  lifetime_test.cc
-  mlx5_ring_test.cc
-  notification_test.cc
-  object_test.cc
-  port_test.cc
-  posting_test.cc
-  protection_test.cc
-  qp_state_test.cc
-  random_walk_test.cc
-  registration_test.cc
-  retry_test.cc
-  srq_test.cc
-  transfer_test.cc
-  window_test.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(verbs_test ${sources})
 target_link_libraries(verbs_test PRIVATE GTest::gmock_main GTest::gmock PkgConfig::STOCK_VERBS)
 add_dependencies(verbs_test vrnicd vrnic_agent vrnic_cli vrnic_preload)
 # The suite waits far more than it computes, so optimising it would cost more time than it saves.
