@@ -73,7 +73,23 @@ void Shard::Remove(uint64_t name) {
   std::erase(active_, doorbell);
 }
 
+absl::Status Shard::Watch(int socket, Interest interest, Task& task) {
+  VRNIC_RETURN_IF_ERROR(workers_.front()->Listen(socket, Worker::kFirstSocket + socket,
+                                                 interest == Interest::kInputAndRoom));
+  sockets_[socket] = &task;
+  return absl::OkStatus();
+}
+
+void Shard::Ignore(int socket) {
+  if (sockets_.erase(socket) != 0) workers_.front()->Ignore(socket);
+}
+
 void Shard::OnRung(uint64_t name) {
+  if (name >= Worker::kFirstSocket) {
+    const auto found = sockets_.find(static_cast<int>(name - Worker::kFirstSocket));
+    if (found != sockets_.end()) found->second->Wake();
+    return;
+  }
   // Its context may have closed since the worker woke.
   if (const auto found = doorbells_.find(name); found != doorbells_.end()) Activate(*found->second);
 }

@@ -10,12 +10,13 @@
 #include "daemon/engine/shard_lock.h"
 #include "daemon/engine/thread_group.h"
 #include "daemon/engine/worker.h"
+#include "daemon/fabric/poller.h"
 #include "daemon/fabric/switchboard.h"
 #include "daemon/lab/fault_log.h"
 
 namespace vrnic::daemon {
 
-class Shard {
+class Shard final : public Poller {
  public:
   // Holds the shard for a control verb, and then sees that a worker does what that left to do.
   class Hold {
@@ -47,6 +48,9 @@ class Shard {
   // Returns the name by which workers report the doorbell's eventfds.
   uint64_t Add(Doorbell& doorbell);
   void Remove(uint64_t name);
+
+  absl::Status Watch(int socket, Interest interest, Task& task) override;
+  void Ignore(int socket) override;
 
   Scheduler& scheduler() { return scheduler_; }
   CopyQueue& copies() { return copies_; }
@@ -83,6 +87,7 @@ class Shard {
   absl::flat_hash_map<uint64_t, Doorbell*> doorbells_;
   uint64_t next_name_ = Worker::kFirstDoorbell;
   std::vector<Doorbell*> active_;  // Those that each turn looks at.
+  absl::flat_hash_map<int, Task*> sockets_;
   Instant nap_until_ = kNever;
 
   ipc::UniqueFd timer_;

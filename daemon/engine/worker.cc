@@ -57,10 +57,11 @@ bool Worker::Start() {
 
 void Worker::Wake() { eventfd_write(alarm_.get(), 1); }
 
-absl::Status Worker::Listen(int fd, uint64_t name) {
+absl::Status Worker::Listen(int fd, uint64_t name, bool for_room_too) {
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u64 = name}};
+  if (for_room_too) event.events |= EPOLLOUT;
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0) return absl::OkStatus();
-  return SystemError("vrnicd cannot listen for a doorbell");
+  return SystemError("vrnicd cannot listen for a doorbell or a socket");
 }
 
 void Worker::Ignore(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
@@ -109,6 +110,8 @@ bool Worker::Drive() {
       if (worked && dense && HandOver(now)) break;
       if (shard_.Rest(now)) break;
     }
+    // Unlike a doorbell, a socket shows nothing in memory.
+    if (spinning && progress == Shard::Progress::kIdle && !shard_.sockets_.empty()) CollectRings();
     if (now >= next_review) {
       next_review = now + kReviewEvery;
       CollectRings();

@@ -20,6 +20,7 @@ class Worker {
   // Names of what a worker listens to.
   static constexpr uint64_t kNobody = 0;
   static constexpr uint64_t kFirstDoorbell = 1;
+  static constexpr uint64_t kFirstSocket = uint64_t{1} << 63;
 
   static absl::StatusOr<std::unique_ptr<Worker>> Create(Shard& shard, std::optional<uint32_t> cpu);
   Worker(Shard& shard, std::optional<uint32_t> cpu) : shard_(shard), cpu_(cpu) {}
@@ -30,7 +31,7 @@ class Worker {
   void Wake();
 
   // Each write to `fd` wakes the worker. It is never read, so a client cannot make the worker wait.
-  absl::Status Listen(int fd, uint64_t name);
+  absl::Status Listen(int fd, uint64_t name, bool for_room_too = false);
   void Ignore(int fd);
 
   std::optional<uint32_t> cpu() const { return cpu_; }

@@ -50,6 +50,9 @@ class Observer {
   ~Observer() = default;
 };
 
+// InfiniBand ports speak the transport of RoCE.
+enum class Protocol : uint8_t { kRoce, kIwarp };
+
 struct DeviceDescription {
   uint32_t id = 0;
   uint32_t index = 0;
@@ -60,6 +63,8 @@ struct DeviceDescription {
   uint32_t shard = 0;
   uint32_t ports = 1;
   LinkLayer link = LinkLayer::kEthernet;
+  Protocol protocol = Protocol::kRoce;
+  Congestion congestion = Congestion::kDcqcn;  // Of a QP that asks for none.
   Card card{};
 };
 

@@ -72,6 +72,7 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       type_(spec.type),
       signal_all_(spec.signal_all),
       block_own_multicast_(spec.block_own_multicast),
+      congestion_(spec.congestion.value_or(device_.description().congestion)),
       user_index_(spec.user_index),
       capacity_(spec.capacity),
       domain_(spec.domain),

@@ -44,6 +44,7 @@ class QueuePair final : public Object {
     uint64_t cookie = 0;
     uint32_t user_index = 0;
     bool block_own_multicast = false;
+    std::optional<Congestion> congestion;
   };
 
   static absl::StatusOr<QueuePair*> Create(Context& context, Spec spec);
@@ -85,6 +86,7 @@ class QueuePair final : public Object {
   const Path& path() const { return path_; }
   bool signal_all() const { return signal_all_; }
   bool blocks_own_multicast() const { return block_own_multicast_; }
+  Congestion congestion() const { return congestion_; }
   std::string_view last_error() const { return last_error_; }
 
   const ProtectionDomain& domain() const { return *domain_; }
@@ -110,6 +112,7 @@ class QueuePair final : public Object {
   QpState state_ = QpState::kReset;
   bool signal_all_;
   bool block_own_multicast_;
+  Congestion congestion_;
   bool draining_ = false;
   bool notify_when_drained_ = false;
   uint32_t user_index_;

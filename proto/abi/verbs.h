@@ -10,6 +10,15 @@ enum class QpType : uint8_t { kRc = 2, kUc = 3, kUd = 4 };
 
 enum class QpState : uint8_t { kReset, kInit, kRtr, kRts, kSqd, kSqError, kError };
 
+// How a QP slows down when the network is full. The first two are for RoCEv2, and the others name
+// a TCP algorithm for iWARP. Linux has no counterpart.
+enum class Congestion : uint8_t {
+  kDcqcn,   // A window that shrinks on loss, and a rate that is cut when packets are marked.
+  kWindow,  // The window alone.
+  kCubic,
+  kReno,
+};
+
 // What a memory region, a memory window or a QP lets be done. Local reading is always allowed.
 enum class Access : uint32_t {
   kNone = 0,
