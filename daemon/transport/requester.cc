@@ -1,8 +1,6 @@
 #include "daemon/transport/requester.h"
 
-#include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
-#include "daemon/verbs/memory_window.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -20,7 +18,8 @@ Requester::Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
     : qp_(qp),
       counters_(qp.device().counters()),
       source_(copies, waiter, counters_),
-      sink_(copies, waiter, counters_) {}
+      sink_(copies, waiter, counters_),
+      sends_(qp) {}
 
 void Requester::Begin(Psn first) { unacknowledged_ = next_ = sent_ = assigned_ = first.raw(); }
 
@@ -29,11 +28,10 @@ void Requester::Reset() {
   sink_.Cancel();
   Begin(Psn());
   Seek(0);
-  position_ = fetching_ = retries_ = rnr_retries_ = 0;
-  ring_broken_ = waiting_for_receiver_ = retrying_ = false;
+  retries_ = rnr_retries_ = 0;
+  waiting_for_receiver_ = retrying_ = false;
   deadline_ = kNever;
-  sending_.position.reset();
-  answered_.reset();
+  sends_.Rewind();
 }
 
 void Requester::Advance(Instant now, Turn& turn) {
@@ -55,82 +53,26 @@ bool Requester::Step(Instant now, Turn& turn) {
 }
 
 bool Requester::Start() {
-  SendRing* ring = qp_.send_ring();
-  if (qp_.state() != QpState::kRts || ring == nullptr || flights_.size() >= kWindowRequests) {
-    return false;
-  }
-  const uint32_t posted = ring->Posted(position_);
-  if (posted == 0) return false;
-  if (posted > ring->size()) {
-    ring_broken_ = true;
-    qp_.Abort(Fault::kCorruptRing);
-    return false;
-  }
-
-  WorkRequest& request = sending_.request;
-  Fault fault = Fault::kNone;
-  if (sending_.position != position_) {
-    fault = ring->Decode(position_, posted, request);
-    if (fault == Fault::kNone) fault = CheckRequest(qp_, request);
-    sending_.position = fault == Fault::kNone ? std::optional(position_) : std::nullopt;
-  }
-  const OpcodeRule* rule = FindRule(request.opcode);
-  Flight flight{.tag = request.tag,
-                .first_packet = assigned_,
-                .rule = rule != nullptr ? rule : FindRule(Opcode::kNop),
-                .position = position_,
-                .slots = static_cast<uint16_t>(request.slots)};
-  if (fault == Fault::kNone) {
-    // The card takes a depth of 0 as 1.
-    const uint32_t depth = std::max(qp_.attributes().initiator_depth, 1U);
-    if ((request.fence && fetching_ != 0) || (rule->fetches() && fetching_ >= depth)) return false;
-    flight.signalled = request.signalled || qp_.signal_all();
-    fault = Perform(request);
-  }
-  if (fault == Fault::kNone && rule->operation) {
-    flight.length = static_cast<uint32_t>(request.sges.total());
+  if (qp_.state() != QpState::kRts || flights_.size() >= kWindowRequests) return false;
+  Flight flight{};
+  if (!sends_.Start(qp_.attributes().initiator_depth, flight)) return false;
+  flight.first_packet = assigned_;
+  if (flight.fault == Fault::kNone && flight.rule->operation) {
     flight.packets = PacketsFor(flight.length, qp_.attributes().path_mtu);
   }
-  flight.fault = fault;
   flights_.Push(flight);
-  ring_broken_ = flight.slots == 0;
-  position_ += flight.slots;
   assigned_ = flight.end();
-  fetching_ += flight.rule->fetches() ? 1 : 0;
-  ++qp_.context().requests_in_a_row();
   return true;
-}
-
-// Carries out a local operation. For any other it checks every key, so that a bad one moves no
-// byte.
-Fault Requester::Perform(const WorkRequest& request) const {
-  switch (request.opcode) {
-    case Opcode::kNop:
-      return Fault::kNone;
-    case Opcode::kBindWindow:
-      return MemoryWindow::Bind(qp_, request.binding);
-    case Opcode::kLocalInvalidate:
-      return MemoryWindow::Invalidate(qp_, request.invalidate) ? Fault::kNone
-                                                               : Fault::kLocalInvalidate;
-    default:
-      break;
-  }
-  const bool fetches = FindRule(request.opcode)->fetches();
-  // Transmit checks all that it can send at once before it sends any of it.
-  if (!fetches && request.sges.total() <= BufferPool::kBufferBytes) return Fault::kNone;
-  SliceList slices;
-  return Translate(request, 0, request.sges.total(), fetches ? Access::kLocalWrite : Access::kNone,
-                   slices);
 }
 
 bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   const uint32_t mtu = qp_.attributes().path_mtu;
   const bool reliable = qp_.type() == QpType::kRc;
   if ((next_ - unacknowledged_) * mtu >= kWindowBytes) return false;
-  flight.fault = Load(flight, sending_);
+  flight.fault = sends_.Load(flight);
   if (flight.fault != Fault::kNone) return false;
 
-  const WorkRequest& request = sending_.request;
+  const WorkRequest& request = sends_.request();
   const auto skipped = static_cast<uint32_t>(next_ - flight.first_packet);
   Burst burst = Describe(flight, skipped);
   std::optional<Path> datagram_path;
@@ -152,7 +94,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
     const uint32_t most = reliable ? kMaxBurstBytes : BufferPool::kBufferBytes;
     SliceList slices;
     flight.fault =
-        Translate(request, offset, std::min(flight.length - offset, most), Access::kNone, slices);
+        sends_.Translate(offset, std::min(flight.length - offset, most), Access::kNone, slices);
     if (flight.fault != Fault::kNone) return false;
     const Dma::Outcome outcome = source_.Read(slices, mtu, burst.payload);
     if (outcome == Dma::Outcome::kFailed) flight.fault = Fault::kLocalMemoryGone;
@@ -180,7 +122,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
 }
 
 Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
-  const WorkRequest& request = sending_.request;
+  const WorkRequest& request = sends_.request();
   const QpAttributes& attributes = qp_.attributes();
   Burst burst{.service = qp_.type(),
               .operation = *flight.rule->operation,
@@ -205,77 +147,24 @@ Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
   return burst;
 }
 
-// The client may have written over the descriptor since it started, so it is checked afresh.
-Fault Requester::Load(const Flight& flight, Decoded& decoded) const {
-  if (decoded.position == flight.position) return Fault::kNone;
-  decoded.position.reset();
-  WorkRequest& request = decoded.request;
-  if (qp_.send_ring()->Decode(flight.position, flight.slots, request) != Fault::kNone ||
-      CheckRequest(qp_, request) != Fault::kNone || request.opcode != flight.rule->opcode ||
-      request.sges.total() != flight.length) {
-    return Fault::kMalformedDescriptor;
-  }
-  decoded.position = flight.position;
-  return Fault::kNone;
-}
-
-Fault Requester::Translate(const WorkRequest& request, uint64_t offset, uint64_t length,
-                           Access access, SliceList& slices) const {
-  return qp_.device().keys().TranslateLocal(request.sges, request.descriptor.data(), offset, length,
-                                            access, qp_.domain(), slices);
-}
-
 void Requester::Retire() {
   while (!flights_.empty() && (qp_.state() == QpState::kRts || qp_.state() == QpState::kSqd)) {
     const Flight& oldest = flights_.front();
     if (oldest.fault == Fault::kNone && oldest.end() > unacknowledged_) return;
     const Flight flight = flights_.Pop();
     cursor_ = std::max(cursor_, flights_.begin_index());
-    fetching_ -= flight.rule->fetches() ? 1 : 0;
-    if (flight.fault != Fault::kNone) {
-      qp_.FailSendQueue(flight.fault);
-      Complete(flight, RuleFor(flight.fault).status);
-      return;
-    }
-    if (flight.packets != 0) counters_.sent_messages.Add();
-    if (flight.signalled) Complete(flight, Status::kSuccess);
+    if (!sends_.Retire(flight)) return;
   }
 }
 
-void Requester::Complete(const Flight& flight, Status status) {
-  qp_.Complete({.tag = flight.tag,
-                .position = flight.position,
-                .opcode = flight.rule->opcode,
-                .status = status,
-                .length = flight.length});
-}
-
 void Requester::Flush() {
-  while (!flights_.empty()) Complete(flights_.Pop(), Status::kFlushed);
+  while (!flights_.empty()) sends_.Flush(flights_.Pop());
   // A UC or UD QP may come back from SQ error, and goes on from the last packet that it sent.
   unacknowledged_ = assigned_ = sent_;
   Seek(sent_);
   sink_.Cancel();
-  fetching_ = 0;
   deadline_ = kNever;
-  sending_.position.reset();
-
-  SendRing* ring = qp_.send_ring();
-  if (ring == nullptr || ring_broken_) return;
-  ring->Refresh();
-  WorkRequest& request = sending_.request;
-  for (uint32_t posted = ring->Posted(position_); posted != 0; posted -= request.slots) {
-    ring_broken_ = posted > ring->size();
-    if (ring_broken_) return;
-    ring->Decode(position_, posted, request);
-    ring_broken_ = request.slots == 0;
-    if (ring_broken_) return;
-    qp_.Complete({.tag = request.tag,
-                  .position = position_,
-                  .opcode = request.opcode,
-                  .status = Status::kFlushed});
-    position_ += request.slots;
-  }
+  sends_.FlushPosted();
 }
 
 }  // namespace vrnic::daemon

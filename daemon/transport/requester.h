@@ -3,10 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "daemon/transport/fifo.h"
-#include "daemon/transport/request_rules.h"
+#include "daemon/transport/send_cursor.h"
 #include "daemon/transport/turn.h"
 
 namespace vrnic::daemon {
@@ -29,26 +28,12 @@ class Requester {
   Psn next_psn() const { return Psn(assigned_); }
 
  private:
-  // A request that has started. The rest of it is read from the ring again if it is needed again.
   // Packets are numbered with 64 bits, of which the PSN is the low 24.
-  struct Flight {
+  struct Flight : StartedRequest {
     uint64_t end() const { return first_packet + packets; }
 
-    uint64_t tag;
     uint64_t first_packet;
-    const OpcodeRule* rule;
     uint32_t packets;
-    uint32_t length;
-    uint32_t position;
-    uint16_t slots;
-    bool signalled;
-    Fault fault;  // Reported once every earlier request has completed.
-  };
-
-  // A decoded request, and where in the ring it came from.
-  struct Decoded {
-    std::optional<uint32_t> position;
-    WorkRequest request;
   };
 
   // Each of these returns false if there is nothing more to do for now.
@@ -56,13 +41,8 @@ class Requester {
   bool Start();
   bool Transmit(Flight& flight, Instant now, Turn& turn);
 
-  Fault Perform(const WorkRequest& request) const;
-  Fault Load(const Flight& flight, Decoded& decoded) const;
-  Fault Translate(const WorkRequest& request, uint64_t offset, uint64_t length, Access access,
-                  SliceList& slices) const;
   Burst Describe(const Flight& flight, uint32_t skipped) const;
   void Retire();
-  void Complete(const Flight& flight, Status status);
 
   Handled Accept(const Burst& response, Instant now);
   void OnAcknowledge(const Burst& response, uint64_t packet, Instant now);
@@ -81,11 +61,9 @@ class Requester {
   Dma source_;
   Dma sink_;
 
-  uint32_t position_ = 0;  // In the ring, of the first request that has not started.
-  bool ring_broken_ = false;
+  SendCursor sends_;
   Fifo<Flight> flights_;
   uint64_t cursor_ = 0;  // The flight that is being sent.
-  uint32_t fetching_ = 0;
 
   uint64_t unacknowledged_ = 0;  // The oldest packet that is not known to have arrived.
   uint64_t next_ = 0;            // To be sent; it goes back for a retry.
@@ -97,9 +75,6 @@ class Requester {
   bool retrying_ = false;  // Answers to the earlier attempt must not start yet another.
   uint32_t retries_ = 0;
   uint32_t rnr_retries_ = 0;
-
-  Decoded sending_;
-  std::unique_ptr<Decoded> answered_;  // For a response to an earlier request than `sending_`.
 };
 
 }  // namespace vrnic::daemon

@@ -78,14 +78,8 @@ Handled Requester::Store(const Burst& response, Instant now) {
     return Handled::kYes;
   }
 
-  const bool at_hand = sending_.position == flight.position;
-  if (!at_hand && answered_ == nullptr) answered_ = std::make_unique<Decoded>();
-  Decoded& decoded = at_hand ? sending_ : *answered_;
   SliceList slices;
-  Fault fault = Load(flight, decoded);
-  if (fault == Fault::kNone) {
-    fault = Translate(decoded.request, offset, expected, Access::kLocalWrite, slices);
-  }
+  Fault fault = sends_.TranslateSink(flight, offset, expected, slices);
   if (fault == Fault::kNone) {
     const Dma::Outcome outcome = sink_.Write(slices, payload, /*tail_last=*/response.last);
     if (outcome == Dma::Outcome::kPending) return Handled::kLater;
@@ -101,8 +95,8 @@ Handled Requester::Store(const Burst& response, Instant now) {
 
 bool Requester::Acknowledge(uint64_t packet, Instant now) {
   uint64_t reached = packet;
-  for (uint64_t index = flights_.begin_index(); fetching_ != 0 && index != flights_.end_index();
-       ++index) {
+  for (uint64_t index = flights_.begin_index();
+       sends_.fetching() != 0 && index != flights_.end_index(); ++index) {
     const Flight& flight = flights_[index];
     if (flight.first_packet >= packet) break;
     if (flight.rule->fetches()) {

@@ -32,14 +32,16 @@ Responder::Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
     : qp_(qp),
       counters_(qp.device().counters()),
       sink_(copies, waiter, counters_),
-      source_(copies, waiter, counters_) {}
+      source_(copies, waiter, counters_),
+      receives_(qp) {}
 
 void Responder::Reset() {
   sink_.Cancel();
   source_.Cancel();
   expected_ = Psn();
   message_count_ = stored_ = 0;
-  established_ = nak_sent_ = last_wqe_raised_ = holding_receive_ = false;
+  established_ = nak_sent_ = false;
+  receives_.Rewind();
   failure_ = Fault::kNone;
   in_progress_.reset();
   owed_.reset();
@@ -300,43 +302,33 @@ Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
 }
 
 Responder::Verdict Responder::HoldReceive() {
-  if (holding_receive_) return Verdict::kAccepted;
-  const std::optional<Fault> taken = qp_.TakeReceive(receive_);
+  const std::optional<Fault> taken = receives_.Hold();
   if (!taken) return Verdict::kNoReceive;
-  holding_receive_ = taken != Fault::kCorruptRing;
   return *taken;
 }
 
 Responder::Verdict Responder::Scatter(const Payload& payload) {
-  const uint64_t end = stored_ + payload.bytes.size();
-  if (end > receive_.sges.total() || end > qp_.device().limits().max_message_bytes) {
-    return Fault::kReceiveTooShort;
-  }
   SliceList slices;
-  const Fault fault =
-      qp_.device().keys().TranslateLocal(receive_.sges, nullptr, stored_, payload.bytes.size(),
-                                         Access::kLocalWrite, qp_.receive_domain(), slices);
+  const Fault fault = receives_.Translate(stored_, payload.bytes.size(), slices);
   if (fault != Fault::kNone) return fault;
   const Verdict verdict(sink_.Write(slices, payload, /*tail_last=*/false), Fault::kLocalMemoryGone);
-  if (verdict.kind == Verdict::kAccepted) stored_ = static_cast<uint32_t>(end);
+  if (verdict.kind == Verdict::kAccepted) stored_ += static_cast<uint32_t>(payload.bytes.size());
   return verdict;
 }
 
 void Responder::CompleteReceive(const Burst& request, const Path* datagram_path,
                                 NetworkHeader header) {
   const bool connected = datagram_path == nullptr;
-  holding_receive_ = false;
-  qp_.Complete({.tag = receive_.tag,
-                .received = true,
-                .opcode = OpcodeOf(request),
-                .solicited = request.solicited,
-                .header = header,
-                .length = stored_,
-                .immediate = request.trailer == Trailer::kImmediate ? request.immediate : 0,
-                .invalidated = request.invalidate,
-                .source_qp = connected ? qp_.attributes().destination_qp : request.source_qp,
-                .source_lid = connected ? qp_.path().destination_lid : datagram_path->source_lid,
-                .service_level = (connected ? qp_.path() : *datagram_path).service_level});
+  receives_.Complete(
+      {.opcode = OpcodeOf(request),
+       .solicited = request.solicited,
+       .header = header,
+       .length = stored_,
+       .immediate = request.trailer == Trailer::kImmediate ? request.immediate : 0,
+       .invalidated = request.invalidate,
+       .source_qp = connected ? qp_.attributes().destination_qp : request.source_qp,
+       .source_lid = connected ? qp_.path().destination_lid : datagram_path->source_lid,
+       .service_level = (connected ? qp_.path() : *datagram_path).service_level});
 }
 
 Fault Responder::Translate(const Sge& range, Access access, Slice& slice) const {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "daemon/transport/fifo.h"
+#include "daemon/transport/receive_cursor.h"
 #include "daemon/transport/turn.h"
-#include "daemon/verbs/queue_pair.h"
 
 namespace vrnic::daemon {
 
@@ -71,7 +71,6 @@ class Responder {
   Verdict Scatter(const Payload& payload);
   void CompleteReceive(const Burst& request, const Path* datagram_path = nullptr,
                        NetworkHeader header = NetworkHeader::kNone);
-  void FailReceive(Status status);
   Fault Translate(const Sge& range, Access access, Slice& slice) const;
   void Refuse(Fault fault, Psn psn);
 
@@ -87,14 +86,12 @@ class Responder {
   uint32_t message_count_ = 0;
   bool established_ = false;
   bool nak_sent_ = false;  // One NAK speaks for all that follows, until `expected_` comes.
-  bool last_wqe_raised_ = false;
   Fault failure_ = Fault::kNone;
 
   std::optional<Operation> in_progress_;
   uint32_t stored_ = 0;  // Bytes of the message in progress.
   Sge target_{};         // Of the WRITE in progress.
-  bool holding_receive_ = false;
-  ReceiveRequest receive_;
+  ReceiveCursor receives_;
 
   std::optional<Acknowledgement> owed_;
   Fifo<Response> responses_;

@@ -67,9 +67,8 @@ void Responder::Refuse(Fault fault, Psn psn) {
 
 void Responder::Conclude() {
   if (failure_ == Fault::kNone || owes() || qp_.state() == QpState::kError) return;
-  if (holding_receive_) {
-    qp_.FailReceiveQueue(failure_);
-    FailReceive(RuleFor(failure_).status);
+  if (receives_.holding()) {
+    receives_.Fail(failure_);
   } else {
     qp_.Abort(failure_);
   }
@@ -79,21 +78,7 @@ void Responder::Flush() {
   sink_.Cancel();
   source_.Cancel();
   responses_.Clear();
-  if (holding_receive_) FailReceive(Status::kFlushed);
-  if (qp_.has_srq()) {
-    if (!std::exchange(last_wqe_raised_, true)) qp_.Raise(EventType::kLastWqeReached);
-    return;
-  }
-  ReceiveQueue& queue = qp_.receive_queue();
-  for (uint32_t left = queue.Depth(); left != 0; --left) {
-    if (queue.Take(receive_).value_or(Fault::kCorruptRing) == Fault::kCorruptRing) return;
-    FailReceive(Status::kFlushed);
-  }
-}
-
-void Responder::FailReceive(Status status) {
-  holding_receive_ = false;
-  qp_.Complete({.tag = receive_.tag, .received = true, .opcode = Opcode::kSend, .status = status});
+  receives_.Flush();
 }
 
 }  // namespace vrnic::daemon

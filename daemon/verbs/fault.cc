@@ -101,6 +101,39 @@ constexpr FaultRule kFaultRules[] = {
         "the peer did not answer: it is gone, not yet in RTR, or expects another PSN"),
     Row(Fault::kRnrRetryExceeded, "rnr_retry_exceeded", Status::kRnrRetryExceeded, kOurs,
         "the peer had no receive posted, and the RNR retries ran out"),
+
+    Row(Fault::kBadCrc, "bad_crc", Status::kLocalQpOperationError, kOurs,
+        "an FPDU of the peer's has a wrong CRC"),
+    Row(Fault::kBadMarker, "bad_marker", Status::kLocalQpOperationError, kOurs,
+        "an MPA marker of the peer's does not point to the start of its FPDU"),
+    Row(Fault::kSegmentLength, "segment_length", Status::kRemoteInvalidRequest, kRequest,
+        "a DDP segment of the peer's has the wrong length for its headers"),
+    Row(Fault::kDdpVersion, "ddp_version", Status::kRemoteInvalidRequest, kRequest,
+        "the peer's segment is not of DDP version 1"),
+    Row(Fault::kRdmapVersion, "rdmap_version", Status::kRemoteInvalidRequest, kRequest,
+        "the peer's message is not of RDMAP version 1"),
+    Row(Fault::kUnexpectedOpcode, "unexpected_opcode", Status::kRemoteInvalidRequest, kRequest,
+        "the peer sent an RDMAP opcode that this card lacks, or a response to nothing"),
+    Row(Fault::kWrongQueue, "wrong_queue", Status::kRemoteInvalidRequest, kRequest,
+        "the peer's message names a DDP queue other than its opcode's"),
+    Row(Fault::kWrongMessageNumber, "wrong_message_number", Status::kRemoteInvalidRequest, kRequest,
+        "the peer's message has an MSN other than the next"),
+    Row(Fault::kWrongMessageOffset, "wrong_message_offset", Status::kRemoteInvalidRequest, kRequest,
+        "the peer's segment does not start where its message had got to"),
+    Row(Fault::kNoReceivePosted, "no_receive_posted", Status::kLocalQpOperationError, kOurs,
+        "a message came while no receive was posted, and iWARP has no RNR retry"),
+    Row(Fault::kNoReadDepth, "no_read_depth", Status::kLocalQpOperationError, kOurs,
+        "the connection was made with an initiator depth (ORD) of 0"),
+    Row(Fault::kReadSinkNotWritable, "read_sink_not_writable", Status::kLocalProtectionError, kOurs,
+        "on this card the buffer of a READ needs remote write access"),
+    Row(Fault::kReadDepthMismatch, "read_depth_mismatch", Status::kLocalQpOperationError, kOurs,
+        "the peer's MPA reply has an ORD above this card's IRD"),
+    Row(Fault::kNoMatchingRtr, "no_matching_rtr", Status::kLocalQpOperationError, kOurs,
+        "the peer's MPA reply takes no kind of ready-to-receive message that was offered"),
+    Row(Fault::kPeerTerminated, "peer_terminated", Status::kRemoteOperationError, kRequest,
+        "the peer sent a Terminate, which has the cause"),
+    Row(Fault::kConnectionLost, "connection_lost", Status::kRemoteAborted, kOurs,
+        "the connection was reset, timed out or closed in the middle of a message"),
 };
 
 constexpr DropRule kDropRules[] = {
@@ -116,6 +149,8 @@ constexpr DropRule kDropRules[] = {
     {Drop::kRefusedUnreliable, "refused_unreliable", "an unreliable message was not allowed"},
     {Drop::kStaleResponse, "stale_response", "a response came for nothing that is outstanding"},
     {Drop::kCongestion, "congestion", "packets came faster than they could be stored"},
+    {Drop::kBadMpaFrame, "bad_mpa_frame", "a TCP connection did not begin with a valid MPA frame"},
+    {Drop::kHalfOpen, "half_open", "a TCP connection sent no MPA request in time"},
 };
 // clang-format on
 

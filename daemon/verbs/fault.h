@@ -53,6 +53,23 @@ enum class Fault : uint8_t {
   kBadResponse,
   kRetryExceeded,
   kRnrRetryExceeded,
+  // In an iWARP stream.
+  kBadCrc,
+  kBadMarker,
+  kSegmentLength,
+  kDdpVersion,
+  kRdmapVersion,
+  kUnexpectedOpcode,
+  kWrongQueue,
+  kWrongMessageNumber,
+  kWrongMessageOffset,
+  kNoReceivePosted,
+  kNoReadDepth,
+  kReadSinkNotWritable,
+  kReadDepthMismatch,
+  kNoMatchingRtr,
+  kPeerTerminated,
+  kConnectionLost,
   kCount,
 };
 
@@ -91,6 +108,8 @@ enum class Drop : uint8_t {
   kRefusedUnreliable,
   kStaleResponse,
   kCongestion,
+  kBadMpaFrame,
+  kHalfOpen,
   kCount,
 };
 

@@ -1,0 +1,49 @@
+#include "daemon/transport/receive_cursor.h"
+
+#include "daemon/verbs/device.h"
+
+namespace vrnic::daemon {
+
+std::optional<Fault> ReceiveCursor::Hold() {
+  if (holding_) return Fault::kNone;
+  const std::optional<Fault> taken = qp_.TakeReceive(receive_);
+  holding_ = taken && taken != Fault::kCorruptRing;
+  return taken;
+}
+
+Fault ReceiveCursor::Translate(uint64_t offset, uint64_t length, SliceList& slices) const {
+  const uint64_t end = offset + length;
+  if (end > receive_.sges.total() || end > qp_.device().limits().max_message_bytes) {
+    return Fault::kReceiveTooShort;
+  }
+  return qp_.device().keys().TranslateLocal(receive_.sges, nullptr, offset, length,
+                                            Access::kLocalWrite, qp_.receive_domain(), slices);
+}
+
+void ReceiveCursor::Complete(Completion completion) {
+  holding_ = false;
+  completion.tag = receive_.tag;
+  completion.received = true;
+  qp_.Complete(completion);
+}
+
+void ReceiveCursor::Fail(Fault fault) {
+  qp_.FailReceiveQueue(fault);
+  Complete({.opcode = Opcode::kSend, .status = RuleFor(fault).status});
+}
+
+void ReceiveCursor::Flush() {
+  const Completion flushed{.opcode = Opcode::kSend, .status = Status::kFlushed};
+  if (holding_) Complete(flushed);
+  if (qp_.has_srq()) {
+    if (!std::exchange(last_wqe_raised_, true)) qp_.Raise(EventType::kLastWqeReached);
+    return;
+  }
+  ReceiveQueue& queue = qp_.receive_queue();
+  for (uint32_t left = queue.Depth(); left != 0; --left) {
+    if (queue.Take(receive_).value_or(Fault::kCorruptRing) == Fault::kCorruptRing) return;
+    Complete(flushed);
+  }
+}
+
+}  // namespace vrnic::daemon

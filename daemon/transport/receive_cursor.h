@@ -1,0 +1,38 @@
+// What every transport does with receives: hold one while its message comes, find its buffers, and
+// complete, fail or flush it.
+#pragma once
+
+#include <optional>
+
+#include "daemon/verbs/queue_pair.h"
+
+namespace vrnic::daemon {
+
+class ReceiveCursor {
+ public:
+  explicit ReceiveCursor(QueuePair& qp) : qp_(qp) {}
+
+  void Rewind() { holding_ = last_wqe_raised_ = false; }
+
+  // Takes a receive, unless one is held already. Nothing if none is posted.
+  std::optional<Fault> Hold();
+  bool holding() const { return holding_; }
+
+  // These need a receive held.
+  Fault Translate(uint64_t offset, uint64_t length, SliceList& slices) const;
+  // Fills in which receive it is.
+  void Complete(Completion completion);
+  // Fails the QP, and the receive with it.
+  void Fail(Fault fault);
+
+  // Completes the QP's receives as flushed.
+  void Flush();
+
+ private:
+  QueuePair& qp_;
+  bool holding_ = false;
+  bool last_wqe_raised_ = false;
+  ReceiveRequest receive_;
+};
+
+}  // namespace vrnic::daemon

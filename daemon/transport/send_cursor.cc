@@ -1,0 +1,158 @@
+#include "daemon/transport/send_cursor.h"
+
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/memory_window.h"
+
+namespace vrnic::daemon {
+
+void SendCursor::Rewind() {
+  position_ = fetching_ = 0;
+  ring_broken_ = false;
+  sending_.position.reset();
+  answered_.reset();
+}
+
+bool SendCursor::HasPosted() const {
+  return qp_.send_ring() != nullptr && !ring_broken_ && qp_.send_ring()->Posted(position_) != 0;
+}
+
+bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
+  SendRing* ring = qp_.send_ring();
+  const uint32_t posted = ring == nullptr ? 0 : ring->Posted(position_);
+  if (posted == 0) return false;
+  if (posted > ring->size()) {
+    ring_broken_ = true;
+    qp_.Abort(Fault::kCorruptRing);
+    return false;
+  }
+
+  WorkRequest& request = sending_.request;
+  Fault fault = Fault::kNone;
+  if (sending_.position != position_) {
+    fault = ring->Decode(position_, posted, request);
+    if (fault == Fault::kNone) fault = CheckRequest(qp_, request);
+    sending_.position = fault == Fault::kNone ? std::optional(position_) : std::nullopt;
+  }
+  const OpcodeRule* rule = FindRule(request.opcode);
+  started = {.tag = request.tag,
+             .rule = rule != nullptr ? rule : FindRule(Opcode::kNop),
+             .position = position_,
+             .slots = static_cast<uint16_t>(request.slots)};
+  if (fault == Fault::kNone) {
+    // The card takes a depth of 0 as 1.
+    if ((request.fence && fetching_ != 0) ||
+        (rule->fetches() && fetching_ >= std::max(depth, 1U))) {
+      return false;
+    }
+    started.signalled = request.signalled || qp_.signal_all();
+    fault = Perform(*rule);
+  }
+  if (fault == Fault::kNone && rule->operation) {
+    started.length = static_cast<uint32_t>(request.sges.total());
+  }
+  started.fault = fault;
+  ring_broken_ = started.slots == 0;
+  position_ += started.slots;
+  fetching_ += started.rule->fetches() ? 1 : 0;
+  ++qp_.context().requests_in_a_row();
+  return true;
+}
+
+// Carries out a local operation. For any other it checks every key, so that a bad one moves no
+// byte.
+Fault SendCursor::Perform(const OpcodeRule& rule) const {
+  const WorkRequest& request = sending_.request;
+  switch (request.opcode) {
+    case Opcode::kNop:
+      return Fault::kNone;
+    case Opcode::kBindWindow:
+      return MemoryWindow::Bind(qp_, request.binding);
+    case Opcode::kLocalInvalidate:
+      return MemoryWindow::Invalidate(qp_, request.invalidate) ? Fault::kNone
+                                                               : Fault::kLocalInvalidate;
+    default:
+      break;
+  }
+  // A transport translates all that it can send at once before it sends any of it.
+  if (!rule.fetches() && request.sges.total() <= BufferPool::kBufferBytes) return Fault::kNone;
+  SliceList slices;
+  return Translate(0, request.sges.total(), rule.fetches() ? Access::kLocalWrite : Access::kNone,
+                   slices);
+}
+
+// The client may have written over the descriptor since it started, so it is checked afresh.
+Fault SendCursor::Load(const StartedRequest& started, Decoded& decoded) const {
+  if (decoded.position == started.position) return Fault::kNone;
+  decoded.position.reset();
+  WorkRequest& request = decoded.request;
+  if (qp_.send_ring()->Decode(started.position, started.slots, request) != Fault::kNone ||
+      CheckRequest(qp_, request) != Fault::kNone || request.opcode != started.rule->opcode ||
+      request.sges.total() != started.length) {
+    return Fault::kMalformedDescriptor;
+  }
+  decoded.position = started.position;
+  return Fault::kNone;
+}
+
+Fault SendCursor::TranslateSink(const StartedRequest& started, uint64_t offset, uint64_t length,
+                                SliceList& slices) {
+  const bool at_hand = sending_.position == started.position;
+  if (!at_hand && answered_ == nullptr) answered_ = std::make_unique<Decoded>();
+  Decoded& decoded = at_hand ? sending_ : *answered_;
+  if (const Fault fault = Load(started, decoded); fault != Fault::kNone) return fault;
+  return Translate(decoded.request, offset, length, Access::kLocalWrite, slices);
+}
+
+Fault SendCursor::Translate(const WorkRequest& request, uint64_t offset, uint64_t length,
+                            Access access, SliceList& slices) const {
+  return qp_.device().keys().TranslateLocal(request.sges, request.descriptor.data(), offset, length,
+                                            access, qp_.domain(), slices);
+}
+
+bool SendCursor::Retire(const StartedRequest& started) {
+  fetching_ -= started.rule->fetches() ? 1 : 0;
+  if (started.fault != Fault::kNone) {
+    qp_.FailSendQueue(started.fault);
+    Complete(started, RuleFor(started.fault).status);
+    return false;
+  }
+  if (started.rule->operation) qp_.device().counters().sent_messages.Add();
+  if (started.signalled) Complete(started, Status::kSuccess);
+  return true;
+}
+
+void SendCursor::Flush(const StartedRequest& started) {
+  fetching_ -= started.rule->fetches() ? 1 : 0;
+  Complete(started, Status::kFlushed);
+}
+
+void SendCursor::Complete(const StartedRequest& started, Status status) {
+  qp_.Complete({.tag = started.tag,
+                .position = started.position,
+                .opcode = started.rule->opcode,
+                .status = status,
+                .length = started.length});
+}
+
+void SendCursor::FlushPosted() {
+  sending_.position.reset();
+  SendRing* ring = qp_.send_ring();
+  if (ring == nullptr || ring_broken_) return;
+  ring->Refresh();
+  WorkRequest& request = sending_.request;
+  for (uint32_t posted = ring->Posted(position_); posted != 0; posted -= request.slots) {
+    ring_broken_ = posted > ring->size();
+    if (ring_broken_) return;
+    ring->Decode(position_, posted, request);
+    ring_broken_ = request.slots == 0;
+    if (ring_broken_) return;
+    qp_.Complete({.tag = request.tag,
+                  .position = position_,
+                  .opcode = request.opcode,
+                  .status = Status::kFlushed});
+    position_ += request.slots;
+  }
+}
+
+}  // namespace vrnic::daemon
