@@ -35,6 +35,8 @@ uint32_t CapabilityFlags(const v1::Device& device) {
   if (HasFeature(device, v1::FEATURE_MEMORY_WINDOWS)) {
     flags |= IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
   }
+  if (HasFeature(device, v1::FEATURE_PATH_MIGRATION)) flags |= IBV_DEVICE_AUTO_PATH_MIG;
+  if (device.limits().pkey_table_length() != 0) flags |= IBV_DEVICE_BAD_PKEY_CNTR;
   return flags;
 }
 
@@ -58,7 +60,8 @@ std::string FirmwareVersion(const v1::Device& device) {
 }
 
 bool HasFeature(const v1::Device& device, v1::Feature feature) {
-  return std::ranges::count(device.features(), feature) != 0;
+  return std::ranges::count(device.features(), feature) != 0 &&
+         std::ranges::count(device.native_only_features(), feature) == 0;
 }
 
 ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {

@@ -14,6 +14,11 @@ constexpr std::pair<bool Features::*, v1::Feature> kFeatureNames[] = {
     {&Features::memory_windows, v1::FEATURE_MEMORY_WINDOWS},
     {&Features::multicast, v1::FEATURE_MULTICAST},
     {&Features::timestamps, v1::FEATURE_TIMESTAMPS},
+    {&Features::fast_registration, v1::FEATURE_FAST_REGISTRATION},
+    {&Features::reregistration, v1::FEATURE_REREGISTRATION},
+    {&Features::stag_rules, v1::FEATURE_STAG_RULES},
+    {&Features::path_migration, v1::FEATURE_PATH_MIGRATION},
+    {&Features::congestion_choice, v1::FEATURE_CONGESTION_CHOICE},
 };
 
 v1::Identity IdentityMessage(const Identity& identity) {
@@ -39,6 +44,18 @@ v1::Limits LimitsMessage(const Limits& limits) {
   return message;
 }
 
+// For a Device or a Model.
+template <typename Message>
+void DescribeCard(const Card& card, Message& message) {
+  *message.mutable_identity() = IdentityMessage(card.identity);
+  *message.mutable_limits() = LimitsMessage(card.limits);
+  for (const auto& [has, feature] : kFeatureNames) {
+    if (!(card.features.*has)) continue;
+    message.add_features(feature);
+    if (card.native_only.*has) message.add_native_only_features(feature);
+  }
+}
+
 template <typename T, typename Value>
 void SetIf(bool present, std::optional<T>& field, Value value) {
   if (present) field = T(value);
@@ -57,11 +74,7 @@ v1::Device ToMessage(const Device& device) {
   message.set_fabric(description.fabric);
   message.set_shard(description.shard);
   message.set_node_guid(device.node_guid());
-  *message.mutable_identity() = IdentityMessage(description.card.identity);
-  *message.mutable_limits() = LimitsMessage(device.limits());
-  for (const auto& [has, feature] : kFeatureNames) {
-    if (device.features().*has) message.add_features(feature);
-  }
+  DescribeCard(description.card, message);
   for (const Port& port : device.ports()) *message.add_ports() = ToMessage(device, port);
   return message;
 }

@@ -28,6 +28,9 @@ std::span<const LimitField> LimitFields() {
       {"max_cq_moderation_period", &Limits::max_cq_moderation_period},
       {"gid_table_length", &Limits::gid_table_length, 4},
       {"min_ack_timeout", &Limits::min_ack_timeout},
+      {"max_fast_reg_pages", &Limits::max_fast_reg_pages},
+      {"max_mr_pages", &Limits::max_mr_pages, 1},
+      {"pkey_table_length", &Limits::pkey_table_length, 1},
   };
   static_assert(std::size(kFields) * sizeof(uint32_t) == sizeof(Limits));
   return kFields;

@@ -42,6 +42,9 @@ struct Limits {
   uint32_t max_cq_moderation_period;
   uint32_t gid_table_length;
   uint32_t min_ack_timeout;
+  uint32_t max_fast_reg_pages;
+  uint32_t max_mr_pages;
+  uint32_t pkey_table_length;
 };
 
 // Each limit under the name that a SPEC and the API give it.
@@ -61,12 +64,18 @@ struct Features {
   bool memory_windows;
   bool multicast;
   bool timestamps;
+  bool fast_registration;
+  bool reregistration;
+  bool stag_rules;
+  bool path_migration;
+  bool congestion_choice;
 };
 
 struct Card {
   Identity identity;
   Limits limits;
   Features features;
+  Features native_only;     // Those of `features` that Linux or the provider keeps from programs.
   bool rounds_read_depths;  // Up to a power of two.
   uint32_t max_ports;
   uint32_t max_mtu;

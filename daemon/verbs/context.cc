@@ -85,15 +85,36 @@ std::vector<std::shared_ptr<Region>> Context::Regions() const {
 }
 
 void Context::Raise(EventType type, Object& source) {
-  if (events_.Post({.element = source.cookie(), .type = type})) {
-    ++source.async_events_;
-  } else {
-    device_.counters().lost_events.Add();
-  }
+  if (Post({.element = source.cookie(), .type = type})) ++source.async_events_;
 }
 
 void Context::Raise(EventType type, uint32_t port) {
-  if (!events_.Post({.element = port, .type = type})) device_.counters().lost_events.Add();
+  if (type < EventType::kDoorbellOverflow || format_.is_native()) {
+    Post({.element = port, .type = type});
+  }
+}
+
+bool Context::Post(const AsyncEvent& event) {
+  const bool posted = events_.Post(event);
+  const bool told = std::exchange(losing_events_, !posted);
+  if (posted) return true;
+  device_.counters().lost_events.Add();
+  if (!told && format_.is_native()) {
+    events_.PostBeyondLimit({.type = EventType::kEventQueueOverflow});
+  }
+  return false;
+}
+
+bool Context::Has(bool Features::*feature) const {
+  const Card& card = device_.description().card;
+  return card.features.*feature && (format_.is_native() || !(card.native_only.*feature));
+}
+
+absl::Status Context::Require(bool Features::*feature, const std::string& noun) const {
+  if (Has(feature)) return absl::OkStatus();
+  if (!(device_.features().*feature))
+    return Error(EOPNOTSUPP, "%s has no %s", device_.name(), noun);
+  return Error(EOPNOTSUPP, "%s offers %s only through libvrnic", device_.name(), noun);
 }
 
 void Context::CountFlushing(int change) {

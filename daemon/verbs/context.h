@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "daemon/verbs/card.h"
 #include "daemon/verbs/event_queue.h"
 #include "daemon/verbs/object.h"
 #include "daemon/verbs/rings.h"
@@ -46,6 +47,11 @@ class Context {
   }
 
   absl::StatusOr<EventsRead> Destroy(Object& object, Aside aside);
+
+  // Whether the card has a feature, and this context's ring format reaches it.
+  bool Has(bool Features::*feature) const;
+  // The same, or else EOPNOTSUPP with a sentence about `noun`.
+  absl::Status Require(bool Features::*feature, const std::string& noun) const;
 
   // Every doorbell slot in use is below this.
   uint32_t slot_limit() const { return static_cast<uint32_t>(queues_.objects.size()); }
@@ -88,12 +94,14 @@ class Context {
   absl::StatusOr<Object*> Find(uint32_t handle, ObjectKind kind) const;
   Table& TableFor(ObjectKind kind);
   void Erase(Object& object);
+  bool Post(const AsyncEvent& event);
 
   Device& device_;
   uint32_t client_;
   const RingFormat& format_;
   EventQueue<AsyncEvent> events_;
   std::atomic<uint32_t>& ring_for_receives_;
+  bool losing_events_ = false;
   uint32_t flushing_ = 0;
   uint32_t requests_in_a_row_ = 0;
   uint32_t waiting_bursts_ = 0;

@@ -19,8 +19,9 @@ constexpr Duration kSlowestResend = std::chrono::milliseconds(100);
 bool IsOf(uint64_t cookie, const CompletionEvent& event) { return event.cookie == cookie; }
 
 bool IsOf(uint64_t cookie, const AsyncEvent& event) {
-  constexpr EventType kOfNoObject[] = {EventType::kDeviceFatal, EventType::kPortActive,
-                                       EventType::kPortError, EventType::kGidChange};
+  constexpr EventType kOfNoObject[] = {
+      EventType::kDeviceFatal, EventType::kPortActive,       EventType::kPortError,
+      EventType::kGidChange,   EventType::kDoorbellOverflow, EventType::kEventQueueOverflow};
   return event.element == cookie && std::ranges::count(kOfNoObject, event.type) == 0;
 }
 

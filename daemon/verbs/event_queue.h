@@ -32,6 +32,8 @@ class EventQueue : private Task {
 
   // Never blocks. Returns false, and loses the event, if the client has left too many unread.
   bool Post(const Event& event);
+  // After Post has failed: the event that says so.
+  void PostBeyondLimit(const Event& event) { unsent_.push_back(event); }
 
   // Takes back the unread events of an object that is being destroyed, and returns their number.
   // libibverbs would follow their cookies into freed memory.

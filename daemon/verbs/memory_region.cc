@@ -26,7 +26,6 @@ absl::Status MemoryRegion::Reregister(const Spec& spec) {
 }
 
 absl::Status MemoryRegion::Check(const Spec& spec) {
-  constexpr uint64_t kPageBytes = 4096;
   if ((spec.access & (Access::kRemoteWrite | Access::kRemoteAtomic)) != Access::kNone &&
       !Includes(spec.access, Access::kLocalWrite)) {
     return Error(EINVAL, "remote write and remote atomic access need local write access too");

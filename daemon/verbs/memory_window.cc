@@ -8,9 +8,7 @@ namespace vrnic::daemon {
 
 absl::StatusOr<MemoryWindow*> MemoryWindow::Create(Context& context, ProtectionDomain& domain,
                                                    uint32_t type) {
-  if (!context.device().features().memory_windows) {
-    return Error(EOPNOTSUPP, "%s has no memory windows", context.device().name());
-  }
+  VRNIC_RETURN_IF_ERROR(context.Require(&Features::memory_windows, "memory windows"));
   if (type != 1 && type != 2) return Error(EINVAL, "a window's type is 1 or 2, not %d", type);
   return context.Make<MemoryWindow>(domain, type == 2);
 }
@@ -48,6 +46,9 @@ Fault MemoryWindow::Bind(const QueuePair& qp, const WindowBinding& binding) {
   const bool zero_based = Includes(binding.access, Access::kZeroBased);
   if (!Includes(region->access, Access::kBindWindow | (writes ? Access::kLocalWrite : Access{})) ||
       Includes(region->access, Access::kZeroBased) || (zero_based && !window->type_2_)) {
+    return Fault::kBindNotPermitted;
+  }
+  if (Includes(binding.access, Access::kShielded) && !qp.context().Has(&Features::stag_rules)) {
     return Fault::kBindNotPermitted;
   }
   if (!region->Covers(binding.range.address, binding.range.length)) return Fault::kBindOutOfBounds;

@@ -109,6 +109,9 @@ class RingFormat {
   virtual absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(
       RingMemory memory) const = 0;
 
+  // libvrnic's, which reaches what Linux keeps for kernel callers.
+  virtual bool is_native() const { return false; }
+
  protected:
   ~RingFormat() = default;
 };

@@ -46,7 +46,7 @@ class SgeList {
   std::array<Sge, kMaxSlices> entries_;
 };
 
-// The range of a region that a window is to expose.
+// The range of a region that a window is to expose; or the iova and length of a fast registration.
 struct WindowBinding {
   Key window;  // With the tag that it is to have.
   Access access;
@@ -103,6 +103,7 @@ struct Completion {
   // Filled in on the way to the ring.
   Qpn qp{};
   uint32_t user_index = 0;
+  uint8_t pkey_index = 0;
   uint64_t timestamp = 0;
 };
 

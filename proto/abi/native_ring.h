@@ -41,18 +41,28 @@ struct NativeDestination {
   uint8_t traffic_class;
   uint8_t service_level;
   uint16_t lid;  // On InfiniBand. There, a GID of zeros sends no GRH.
-  uint8_t reserved[14];
+  uint8_t port;  // If not 0, it must be the QP's.
+  uint8_t reserved[13];
+};
+
+// An entry of the page list of a fast-registration region.
+struct NativePage {
+  uint64_t address;  // A multiple of kPageBytes.
+  uint32_t segment;  // 0 unless the page is shared.
+  uint32_t index;    // Among the segment's pages.
 };
 
 // Followed by `count` NativeSges, or with kNativeInline by `count` bytes.
 // kBindWindow has one SGE, which names the region and the range to expose.
+// kRegister has one SGE, with the iova and the length. The first byte has the iova's offset in the
+// first page of the region's page list, which is read when the request runs.
 struct NativeSend {
   uint64_t id;
   Opcode opcode;
   uint8_t flags;
   uint16_t count;
   // The immediate, as it lies in memory at both ends; or the key to invalidate; or the key that a
-  // bound window is to have.
+  // bound window or a registered region is to have.
   uint32_t immediate;
   uint64_t remote_address;
   uint32_t remote_key;
@@ -92,7 +102,8 @@ struct alignas(64) NativeCompletion {
   uint32_t immediate;  // Or the key that was invalidated.
   uint16_t source_lid;
   uint8_t service_level;
-  uint8_t reserved[14];
+  uint8_t pkey_index;
+  uint8_t reserved[13];
   Opcode opcode;
   Status status;
   uint8_t flags;

@@ -28,6 +28,7 @@ enum class Access : uint32_t {
   kRemoteAtomic = 1 << 3,
   kBindWindow = 1 << 4,
   kZeroBased = 1 << 5,
+  kShielded = 1 << 16,  // No peer may invalidate the key. Has no counterpart in Linux.
 };
 
 constexpr Access operator|(Access a, Access b) {
@@ -50,7 +51,8 @@ enum class Opcode : uint8_t {
   kLocalInvalidate = 7,
   kBindWindow = 8,
   kSendWithInvalidate = 9,
-  kNop = 128,  // Has no counterpart in libibverbs.
+  kRegister = 32,  // Fast registration, which Linux keeps for kernel callers.
+  kNop = 128,      // Has no counterpart in libibverbs.
 };
 
 // How a work request ended.
@@ -78,6 +80,8 @@ enum class EventType : uint32_t {
   kQpAccessError = 3,
   kCommunicationEstablished = 4,
   kSendQueueDrained = 5,
+  kPathMigrated = 6,
+  kPathMigrationError = 7,
   kDeviceFatal = 8,
   kPortActive = 9,
   kPortError = 10,
@@ -85,6 +89,9 @@ enum class EventType : uint32_t {
   kSrqLimitReached = 15,
   kLastWqeReached = 16,
   kGidChange = 18,
+  // Linux only logs these, so they reach libvrnic alone. They are of the device.
+  kDoorbellOverflow = 128,
+  kEventQueueOverflow = 129,  // Events after this one were lost.
 };
 
 // One read from a completion channel. Laid out as Linux's ib_uverbs_comp_event_desc.
@@ -98,6 +105,15 @@ struct AsyncEvent {
   EventType type;
   uint32_t reserved;
 };
+
+// The size of a page in a page list, and in the limits that count pages.
+inline constexpr uint64_t kPageBytes = 4096;
+
+// `length` is not 0.
+constexpr uint64_t PagesSpanned(uint64_t address, uint64_t length) {
+  return (length - 1) / kPageBytes +
+         (address % kPageBytes + (length - 1) % kPageBytes) / kPageBytes + 1;
+}
 
 // A UD receive buffer starts with this much room for the packet's network header.
 inline constexpr uint32_t kGrhBytes = 40;

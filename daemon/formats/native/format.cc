@@ -25,6 +25,7 @@ Fault DecodeSges(DescriptorReader& reader, uint32_t count, SgeList& sges) {
 AddressVector ToAddress(const abi::NativeDestination& destination) {
   AddressVector address{.flow_label = destination.flow_label & 0xf'ffff,
                         .lid = destination.lid,
+                        .port = destination.port,
                         .source_gid_index = destination.source_gid_index,
                         .hop_limit = destination.hop_limit,
                         .traffic_class = destination.traffic_class,
@@ -61,7 +62,7 @@ class Sends final : public SendRing {
     request.qkey = send.destination.qkey;
     request.sges.Clear();
 
-    if (send.opcode == Opcode::kBindWindow) {
+    if (send.opcode == Opcode::kBindWindow || send.opcode == Opcode::kRegister) {
       const auto range = send.count == 0 ? abi::NativeSge{} : reader.Take<abi::NativeSge>();
       request.binding = {
           Key{send.immediate}, send.window_access, {range.address, range.length, Key{range.key}}};
@@ -130,6 +131,7 @@ class Completions final : public CompletionRing {
                              : completion.immediate,
             .source_lid = completion.source_lid,
             .service_level = completion.service_level,
+            .pkey_index = completion.pkey_index,
             .opcode = completion.opcode,
             .status = completion.status,
             .flags = static_cast<uint8_t>((completion.received ? abi::kNativeReceived : 0) |
@@ -167,6 +169,8 @@ absl::StatusOr<std::unique_ptr<Base>> MakeWorkRing(RingMemory memory, size_t lea
 
 class Format final : public RingFormat {
  public:
+  bool is_native() const override { return true; }
+
   absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory, QpType /*type*/,
                                                          LinkLayer /*link*/) const override {
     static_assert(abi::kNativeMaxStride <= WorkRequest::kMaxDescriptorBytes);

@@ -20,6 +20,7 @@ constexpr AccessField kAccessFields[] = {
     {vrnic::Access::kRemoteAtomic, &Access::remote_atomic, &Access::set_remote_atomic},
     {vrnic::Access::kBindWindow, &Access::bind_window, &Access::set_bind_window},
     {vrnic::Access::kZeroBased, &Access::zero_based, &Access::set_zero_based},
+    {vrnic::Access::kShielded, &Access::shielded, &Access::set_shielded},
 };
 
 }  // namespace
@@ -36,6 +37,15 @@ Access ToProto(vrnic::Access access) {
   Access message;
   for (const AccessField& field : kAccessFields) (message.*field.set)(Includes(access, field.flag));
   return message;
+}
+
+Congestion ToProto(vrnic::Congestion congestion) {
+  return static_cast<Congestion>(static_cast<int>(congestion) + CONGESTION_DCQCN);
+}
+
+std::optional<vrnic::Congestion> FromProto(Congestion congestion) {
+  if (congestion == CONGESTION_UNSPECIFIED || !Congestion_IsValid(congestion)) return std::nullopt;
+  return static_cast<vrnic::Congestion>(congestion - CONGESTION_DCQCN);
 }
 
 std::optional<vrnic::QpType> FromProto(QpType type) {
