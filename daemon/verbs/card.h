@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "daemon/verbs/iwarp.h"
+
 namespace vrnic::daemon {
 
 struct Identity {
@@ -81,6 +83,7 @@ struct Card {
   uint32_t max_mtu;
   uint32_t lanes;
   uint32_t lane_gbps;
+  IwarpRules iwarp;
 };
 
 }  // namespace vrnic::daemon

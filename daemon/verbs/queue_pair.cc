@@ -81,7 +81,9 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       srq_(spec.srq),
       send_ring_(std::move(send_ring)),
       receive_queue_(std::move(receive_ring)),
-      transport_(device_.host().MakeTransport(*this)) {}
+      transport_(device_.host().MakeTransport(*this)) {
+  if (device_.description().protocol == Protocol::kIwarp) attributes_.access = kIwarpAccess;
+}
 
 QueuePair::~QueuePair() {
   // Out of reach first, so that the last acknowledgement cannot come back to a QP that is its own
@@ -93,6 +95,7 @@ QueuePair::~QueuePair() {
 }
 
 absl::Status QueuePair::Modify(const QpChange& change) {
+  if (device_.description().protocol == Protocol::kIwarp) return ModifyIwarp(change);
   transport_->Settle();
   VRNIC_RETURN_IF_ERROR(CheckTransition(type_, state_, change));
   VRNIC_RETURN_IF_ERROR(CheckValues(change));
@@ -104,6 +107,24 @@ absl::Status QueuePair::Modify(const QpChange& change) {
   Apply(change);
   transport_->OnModified(previous);
   return absl::OkStatus();
+}
+
+// No iWARP provider starts its rings afresh, so Reset is no more than Idle.
+absl::Status QueuePair::ModifyIwarp(const QpChange& change) {
+  const IwarpRules& rules = device_.description().card.iwarp;
+  VRNIC_RETURN_IF_ERROR(device_.FindPort(change.port.value_or(attributes_.port)).status());
+  VRNIC_ASSIGN_OR_RETURN(const QpState state, NextIwarpState(rules, state_, change));
+  if (rules.access_switches) Update(attributes_.access, change.access);
+  const QpState previous = state_;
+  if (previous < QpState::kRts) Update(attributes_.port, change.port);
+  Enter(state);
+  transport_->OnModified(previous);
+  return absl::OkStatus();
+}
+
+void QueuePair::SetReadDepths(uint32_t outbound, uint32_t inbound) {
+  attributes_.initiator_depth = outbound;
+  attributes_.responder_resources = inbound;
 }
 
 absl::Status QueuePair::CheckValues(const QpChange& change) const {

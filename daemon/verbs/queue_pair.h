@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "daemon/verbs/completion_queue.h"
+#include "daemon/verbs/iwarp.h"
 #include "daemon/verbs/qp_attributes.h"
 #include "daemon/verbs/receive_queue.h"
 #include "daemon/verbs/shared_receive_queue.h"
@@ -25,6 +26,8 @@ class QpTransport : public Task {
 
   virtual Psn next_send_psn() const = 0;
   virtual Psn next_receive_psn() const = 0;
+  // Null unless it has had an iWARP connection.
+  virtual const IwarpStatus* iwarp_status() const { return nullptr; }
 };
 
 class QueuePair final : public Object {
@@ -72,6 +75,9 @@ class QueuePair final : public Object {
   void NoteRefusal(Fault fault, uint32_t packets);
   void NoteDrained();
   void Raise(EventType type);
+  // On iWARP the connection sets these, and not the program.
+  void Enter(QpState state);
+  void SetReadDepths(uint32_t outbound, uint32_t inbound);
 
   Task* task() override { return transport_.get(); }
   QpTransport& transport() const { return *transport_; }
@@ -101,9 +107,9 @@ class QueuePair final : public Object {
   ReceiveQueue& receive_queue() { return receive_queue_; }
 
  private:
+  absl::Status ModifyIwarp(const QpChange& change);
   absl::Status CheckValues(const QpChange& change) const;
   void Apply(const QpChange& change);
-  void Enter(QpState state);
   void Fail(Fault fault, QpState state);
 
   Device& device_;

@@ -1,0 +1,146 @@
+#include "daemon/wire/terminate.h"
+
+#include <algorithm>
+
+#include "daemon/wire/byte_cursor.h"
+
+namespace vrnic::daemon {
+namespace {
+
+// The header control bits: what follows the cause.
+constexpr uint16_t kHasSegmentLength = 0x8000;
+constexpr uint16_t kHasDdpHeader = 0x4000;
+constexpr uint16_t kHasRdmapHeader = 0x2000;
+
+constexpr size_t kTerminateControlBytes = 4;
+constexpr size_t kQuoteOffset = kTerminateControlBytes + sizeof(uint16_t);
+
+struct CauseRule {
+  Fault fault;
+  TerminateCause cause;
+  std::optional<TerminateCause> if_tagged;  // There DDP finds it, and not RDMAP.
+};
+
+using Cause = TerminateCause;
+
+// Any other fault is this end's own: a local catastrophe.
+// clang-format off
+constexpr CauseRule kCauseRules[] = {
+    {Fault::kRemoteKeyUnknown,   Cause::kInvalidStag,       Cause::kTaggedInvalidStag},
+    {Fault::kRemoteMemoryGone,   Cause::kInvalidStag,       Cause::kTaggedInvalidStag},
+    {Fault::kRemoteKeyForeign,   Cause::kForeignStag,       Cause::kTaggedForeignStag},
+    {Fault::kRemoteOutOfBounds,  Cause::kOutOfBounds,       Cause::kTaggedOutOfBounds},
+    {Fault::kBadResponse,        Cause::kStreamCatastrophe, Cause::kTaggedOutOfBounds},
+    {Fault::kRemoteNotPermitted, Cause::kAccessRights},
+    {Fault::kOperationDisabled,  Cause::kAccessRights},
+    {Fault::kRemoteInvalidate,   Cause::kCannotInvalidate},
+    {Fault::kMisalignedAtomic,   Cause::kStreamCatastrophe},
+    {Fault::kPacketLength,       Cause::kStreamCatastrophe},
+    {Fault::kSegmentLength,      Cause::kStreamCatastrophe},
+    {Fault::kOpcodeSequence,     Cause::kUnexpectedOpcode},
+    {Fault::kUnexpectedOpcode,   Cause::kUnexpectedOpcode},
+    {Fault::kRdmapVersion,       Cause::kRdmapVersion},
+    {Fault::kDdpVersion,         Cause::kUntaggedVersion,   Cause::kTaggedVersion},
+    {Fault::kWrongQueue,         Cause::kInvalidQueue},
+    {Fault::kNoReceivePosted,    Cause::kNoBuffer},
+    {Fault::kTooManyReads,       Cause::kInvalidMsn},
+    {Fault::kWrongMessageNumber, Cause::kInvalidMsn},
+    {Fault::kWrongMessageOffset, Cause::kInvalidOffset},
+    {Fault::kReceiveTooShort,    Cause::kMessageTooLong},
+    {Fault::kBadCrc,             Cause::kCrc},
+    {Fault::kBadMarker,          Cause::kMarker},
+    {Fault::kReadDepthMismatch,  Cause::kInsufficientIrd},
+    {Fault::kNoMatchingRtr,      Cause::kNoMatchingRtr},
+};
+
+struct CauseText {
+  TerminateCause cause;
+  std::string_view text;
+};
+
+constexpr CauseText kCauseTexts[] = {
+    {Cause::kLocalCatastrophe,  "RDMAP: the sender itself failed, or was told to terminate"},
+    {Cause::kInvalidStag,       "RDMAP: invalid STag"},
+    {Cause::kOutOfBounds,       "RDMAP: base or bounds violation"},
+    {Cause::kAccessRights,      "RDMAP: access rights violation"},
+    {Cause::kForeignStag,       "RDMAP: the STag is not associated with the stream"},
+    {Cause::kOffsetWrap,        "RDMAP: the tagged offset wraps"},
+    {Cause::kRdmapVersion,      "RDMAP: invalid version"},
+    {Cause::kUnexpectedOpcode,  "RDMAP: unexpected opcode"},
+    {Cause::kStreamCatastrophe, "RDMAP: catastrophic error of the stream"},
+    {Cause::kGlobalCatastrophe, "RDMAP: global catastrophic error"},
+    {Cause::kCannotInvalidate,  "RDMAP: the STag cannot be invalidated"},
+    {Cause::kDdpCatastrophe,    "DDP: the sender itself failed"},
+    {Cause::kTaggedInvalidStag, "DDP: invalid STag"},
+    {Cause::kTaggedOutOfBounds, "DDP: base or bounds violation"},
+    {Cause::kTaggedForeignStag, "DDP: the STag is not associated with the stream"},
+    {Cause::kTaggedOffsetWrap,  "DDP: the tagged offset wraps"},
+    {Cause::kTaggedVersion,     "DDP: invalid version"},
+    {Cause::kInvalidQueue,      "DDP: invalid queue number"},
+    {Cause::kNoBuffer,          "DDP: no receive was posted"},
+    {Cause::kInvalidMsn,        "DDP: the MSN is out of range"},
+    {Cause::kInvalidOffset,     "DDP: invalid message offset"},
+    {Cause::kMessageTooLong,    "DDP: the message is too long for its buffer"},
+    {Cause::kUntaggedVersion,   "DDP: invalid version"},
+    {Cause::kConnectionLost,    "MPA: the TCP connection was lost"},
+    {Cause::kCrc,               "MPA: wrong CRC"},
+    {Cause::kMarker,            "MPA: a marker and the ULPDU length disagree"},
+    {Cause::kInvalidMpaFrame,   "MPA: invalid request or reply"},
+    {Cause::kMpaCatastrophe,    "MPA: the sender itself failed"},
+    {Cause::kInsufficientIrd,   "MPA: the IRD is too small"},
+    {Cause::kNoMatchingRtr,     "MPA: no matching ready-to-receive option"},
+};
+// clang-format on
+
+}  // namespace
+
+TerminateCause CauseFor(Fault fault, bool tagged) {
+  const auto* rule = std::ranges::find(kCauseRules, fault, &CauseRule::fault);
+  if (rule == std::end(kCauseRules)) return TerminateCause::kLocalCatastrophe;
+  return tagged ? rule->if_tagged.value_or(rule->cause) : rule->cause;
+}
+
+std::string_view Explain(TerminateCause cause) {
+  const auto* found = std::ranges::find(kCauseTexts, cause, &CauseText::cause);
+  return found == std::end(kCauseTexts) ? "unspecified error" : found->text;
+}
+
+std::string EncodeTerminate(TerminateCause cause, const Segment* culprit) {
+  std::array<std::byte, kMostTerminateBytes> header{};
+  size_t size = kTerminateControlBytes;
+  uint16_t control = 0;
+  if (culprit != nullptr && cause != TerminateCause::kLocalCatastrophe) {
+    const size_t length = culprit->header_bytes() + culprit->bytes();
+    control = kHasDdpHeader;
+    if (length <= UINT16_MAX) {
+      control |= kHasSegmentLength;
+      ByteWriter(&header[size]).Put(static_cast<uint16_t>(length));
+    }
+    EncodeHeader(*culprit, &header[kQuoteOffset]);
+    size = kQuoteOffset + culprit->header_bytes();
+    if (culprit->opcode == RdmapOpcode::kReadRequest && TerminateHeader{cause}.refuses_access() &&
+        culprit->bytes() == sizeof(ReadRequestHeader::Bytes)) {
+      control |= kHasRdmapHeader;
+      std::ranges::copy(culprit->payload.bytes, &header[size]);
+      size += culprit->bytes();
+    }
+  }
+  ByteWriter(header.data()).Put(cause).Put(control);
+  return {reinterpret_cast<const char*>(header.data()), size};
+}
+
+TerminateHeader TerminateHeader::Decode(std::string_view text) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+  if (bytes.size() < kTerminateControlBytes) return {};
+  ByteReader in(bytes.data());
+  TerminateHeader header{.cause = in.Take<TerminateCause>()};
+  Segment culprit;
+  if ((in.Take<uint16_t>() & kHasDdpHeader) != 0 && bytes.size() > kQuoteOffset &&
+      DecodeSegment(bytes.subspan(kQuoteOffset), culprit) == Fault::kNone) {
+    culprit.payload = {};
+    header.culprit = culprit;
+  }
+  return header;
+}
+
+}  // namespace vrnic::daemon
