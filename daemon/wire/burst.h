@@ -20,7 +20,12 @@ enum class Operation : uint8_t {
   kReadResponse,
   kAtomicResponse,
   kAcknowledge,
+  // Neither a request nor a response.
+  kCongestionNotice,
 };
+
+// The IP header's two bits (RFC 3168). Any but the first may be marked as congested on the way.
+enum class Ecn : uint8_t { kNotCapable = 0, kCapable = 2, kCongested = 3 };
 
 // What the last packet of a message carries besides its bytes.
 enum class Trailer : uint8_t { kNone, kImmediate, kInvalidate };
@@ -32,7 +37,8 @@ constexpr uint32_t PacketsFor(uint64_t bytes, uint32_t mtu) {
 
 // Every packet but the last of its message carries exactly `mtu` bytes.
 struct Burst {
-  bool is_response() const { return operation >= Operation::kReadResponse; }
+  bool is_request() const { return operation < Operation::kReadResponse; }
+  bool is_response() const { return !is_request() && operation != Operation::kCongestionNotice; }
   uint32_t bytes() const { return static_cast<uint32_t>(payload.bytes.size()); }
 
   // `count` of its packets, after the first `skipped`.
@@ -43,6 +49,7 @@ struct Burst {
     part.packets = count;
     part.first = first && skipped == 0;
     part.last = last && skipped + count == packets;
+    part.ack_requested = ack_requested && skipped + count == packets;
     part.payload.bytes =
         payload.bytes.subspan(from, std::min<size_t>(size_t{count} * mtu, bytes() - from));
     return part;
@@ -57,8 +64,11 @@ struct Burst {
   uint32_t packets = 1;
   uint32_t mtu = 0;
   Payload payload;
+  Ecn ecn{};
+  bool migrated = true;  // The sender's path migration state is Migrated.
 
   // Of the last packet.
+  bool ack_requested = true;
   bool solicited = false;
   Trailer trailer{};
   uint32_t immediate = 0;  // In network order.
