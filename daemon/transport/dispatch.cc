@@ -8,7 +8,8 @@ namespace {
 
 void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
   const bool connected = qp.type() != QpType::kUd && qp.receiving();
-  if (qp.type() != burst.service || (connected && qp.path().type != path.type)) {
+  const bool any_service = burst.operation == Operation::kCongestionNotice;
+  if ((qp.type() != burst.service && !any_service) || (connected && qp.path().type != path.type)) {
     qp.NoteDrop(Drop::kWrongService, burst.packets);
   } else if (connected && !qp.path().LeadsToSourceOf(path)) {
     qp.NoteDrop(Drop::kWrongSource, burst.packets);
@@ -38,6 +39,9 @@ void CountArrival(Device& device, const Burst& burst) {
 
 void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst) {
   if (!device.port(port).active()) return device.Count(Drop::kPortDown, burst.packets);
+  if (device.description().protocol != Protocol::kRoce) {
+    return device.Count(Drop::kWrongService, burst.packets);
+  }
 
   if (burst.destination_qp == kMulticastQpn && path.destination.IsMulticast()) {
     const std::span<const Use<QueuePair>> members = device.MembersOf(path.destination);

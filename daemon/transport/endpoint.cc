@@ -9,6 +9,9 @@ namespace {
 // For all of a context's QPs together. So many gather only behind memory that is stuck.
 constexpr uint32_t kMostWaitingBursts = 1024;
 constexpr Duration kPauseWhenBlocked = std::chrono::microseconds(20);
+constexpr uint32_t kPacedShareBytes = 32 << 10;
+
+double LineGbps(const Card& card) { return card.lanes * card.lane_gbps; }
 
 }  // namespace
 
@@ -18,9 +21,12 @@ Endpoint::Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link&
       copies_(copies),
       link_(link),
       requester_(qp, copies, *this),
-      responder_(qp, copies, *this) {}
+      responder_(qp, copies, *this),
+      rate_(LineGbps(qp.device().description().card)) {}
 
 void Endpoint::Receive(const Path& path, const Burst& burst) {
+  if (burst.operation == Operation::kCongestionNotice) return OnCongestionNotice();
+  if (burst.ecn == Ecn::kCongested) notifier_.OnMarked(qp_, path, burst, now());
   Fifo<HeldBurst>& waiting = burst.is_response() ? waiting_responses_ : waiting_requests_;
   uint32_t& count = qp_.context().waiting_bursts();
   if (count >= kMostWaitingBursts) {
@@ -29,7 +35,12 @@ void Endpoint::Receive(const Path& path, const Burst& burst) {
     waiting.Push(HeldBurst(path, burst, copies_.buffers()));
     ++count;
   }
-  if (burst.is_response() || responder_.owes()) Wake();
+  if (burst.is_response() || responder_.owes() || notifier_.owes()) Wake();
+}
+
+void Endpoint::OnCongestionNotice() {
+  qp_.device().counters().cnps_received.Add();
+  if (qp_.congestion() == Congestion::kDcqcn && qp_.receiving()) rate_.OnNotice(now());
 }
 
 Handled Endpoint::Offer(const Path& path, const Burst& burst) {
@@ -54,22 +65,32 @@ void Endpoint::DropWaiting() {
   waiting_responses_.Clear();
 }
 
+Turn Endpoint::NewTurn() {
+  DeviceCounters& counters = qp_.device().counters();
+  if (rate_.limiting()) {
+    return {link_, counters, now() < rate_.ready_at() ? 0 : kPacedShareBytes, kPacedShareBytes};
+  }
+  return {link_, counters, Turn::kShareBytes, capacity_ ? kMaxWireBurstBytes : kMaxBurstBytes};
+}
+
 void Endpoint::Run() {
   if (qp_.state() < QpState::kRtr) return;
   // Each half has a share of its own, so that a peer's READs cannot starve this QP's sends.
-  Turn answering(link_, qp_.device().counters());
+  Turn answering = NewTurn();
+  if (notifier_.owes()) notifier_.Answer(qp_, answering);
   responder_.Answer(answering);
   responder_.Conclude();
-  Turn requesting(link_, qp_.device().counters());
+  Turn requesting = NewTurn();
   if (qp_.state() == QpState::kRts || qp_.state() == QpState::kSqd) {
     requester_.Advance(now(), requesting);
   }
   FollowState();
 
+  if (rate_.limiting()) rate_.OnSent(answering.sent_bytes() + requesting.sent_bytes(), now());
   if (answering.blocked() || requesting.blocked()) {
     WakeBy(now() + kPauseWhenBlocked);
   } else if (!answering.open() || !requesting.open()) {
-    Wake();
+    rate_.limiting() ? WakeBy(rate_.ready_at()) : Wake();
   }
   WakeBy(requester_.deadline());
 }
@@ -94,7 +115,8 @@ bool Endpoint::HasNewWork() {
 
 void Endpoint::Settle() {
   if (qp_.state() < QpState::kRtr) return;
-  Turn turn(link_, qp_.device().counters());
+  Turn turn(link_, qp_.device().counters(), Turn::kShareBytes,
+            capacity_ ? kMaxWireBurstBytes : kMaxBurstBytes);
   responder_.Answer(turn);
 }
 
@@ -104,10 +126,13 @@ void Endpoint::OnModified(QpState previous) {
     DropWaiting();
     requester_.Reset();
     responder_.Reset();
+    notifier_ = {};
+    rate_.Reset();
   } else if (previous == QpState::kInit && state == QpState::kRtr) {
+    capacity_ = qp_.type() == QpType::kUd ? std::nullopt : link_.Capacity(qp_.path());
     responder_.Begin(qp_.attributes().receive_psn);
   } else if (previous == QpState::kRtr && state == QpState::kRts) {
-    requester_.Begin(qp_.attributes().send_psn);
+    requester_.Begin(qp_.attributes().send_psn, capacity_);
   } else if (previous == QpState::kSqError && state == QpState::kRts) {
     requester_.Flush();
   }

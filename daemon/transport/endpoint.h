@@ -1,6 +1,7 @@
 // The InfiniBand transport of one QP: a requester and a responder, and their turns.
 #pragma once
 
+#include "daemon/transport/notifier.h"
 #include "daemon/transport/requester.h"
 #include "daemon/transport/responder.h"
 
@@ -24,6 +25,8 @@ class Endpoint final : public QpTransport, private CopyWaiter {
  private:
   void OnCopyFinished() override;
   Handled Offer(const Path& path, const Burst& burst);
+  void OnCongestionNotice();
+  Turn NewTurn();
   void DropWaiting();
   // Does what the QP's state calls for, apart from sending.
   void FollowState();
@@ -33,6 +36,9 @@ class Endpoint final : public QpTransport, private CopyWaiter {
   Link& link_;
   Requester requester_;
   Responder responder_;
+  CongestionNotifier notifier_;
+  RateControl rate_;
+  std::optional<uint32_t> capacity_;  // Of the path, if it is lossy.
   // Bursts behind one whose copy has yet to finish.
   Fifo<HeldBurst> waiting_requests_;
   Fifo<HeldBurst> waiting_responses_;

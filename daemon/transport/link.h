@@ -1,6 +1,8 @@
 // The seam between the transport and whatever carries its packets.
 #pragma once
 
+#include <optional>
+
 #include "daemon/wire/burst.h"
 
 namespace vrnic::daemon {
@@ -11,6 +13,10 @@ class Link {
   // burst, cut it into parts, or deliver it before it returns. That cannot recurse, because
   // receiving never sends.
   virtual bool Send(const Path& path, const Burst& burst) = 0;
+
+  // If the path leads through queues that drop what does not fit: the most bytes that one QP should
+  // have on it.
+  virtual std::optional<uint32_t> Capacity(const Path& /*path*/) { return std::nullopt; }
 
  protected:
   ~Link() = default;

@@ -7,7 +7,7 @@ namespace {
 
 // How far a QP may run ahead of its acknowledgements.
 constexpr size_t kWindowRequests = 512;
-constexpr uint64_t kWindowBytes = 4 * kMaxBurstBytes;
+constexpr uint32_t kWindowBytes = 4 * kMaxBurstBytes;
 
 // A work request's Q_Key with this bit stands for the QP's own.
 constexpr uint32_t kOwnQkey = 0x8000'0000;
@@ -21,12 +21,18 @@ Requester::Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
       sink_(copies, waiter, counters_),
       sends_(qp) {}
 
-void Requester::Begin(Psn first) { unacknowledged_ = next_ = sent_ = assigned_ = first.raw(); }
+void Requester::Begin(Psn first, std::optional<uint32_t> capacity) {
+  unacknowledged_ = next_ = sent_ = assigned_ = first.raw();
+  const uint32_t mtu = qp_.attributes().path_mtu;
+  const uint32_t most = capacity.value_or(kWindowBytes) / mtu;
+  piece_packets_ = capacity ? kMaxWireBurstBytes / mtu : 0;
+  window_ = SendWindow(capacity && qp_.type() == QpType::kRc ? piece_packets_ : most, most);
+}
 
 void Requester::Reset() {
   flights_.Clear();
   sink_.Cancel();
-  Begin(Psn());
+  unacknowledged_ = sent_ = assigned_ = 0;
   Seek(0);
   retries_ = rnr_retries_ = 0;
   waiting_for_receiver_ = retrying_ = false;
@@ -68,7 +74,8 @@ bool Requester::Start() {
 bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   const uint32_t mtu = qp_.attributes().path_mtu;
   const bool reliable = qp_.type() == QpType::kRc;
-  if ((next_ - unacknowledged_) * mtu >= kWindowBytes) return false;
+  const uint64_t under_way = next_ - unacknowledged_;
+  if (under_way >= window_.packets()) return false;
   flight.fault = sends_.Load(flight);
   if (flight.fault != Fault::kNone) return false;
 
@@ -88,10 +95,16 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   }
 
   // A READ is one packet, but takes a number for each packet of its response.
-  uint32_t numbers = flight.packets - skipped;
-  if (!flight.rule->fetches()) {
+  uint32_t numbers = 0;
+  if (flight.rule->fetches()) {
+    numbers = NextFetch(flight, skipped);
+    if (numbers == 0) return false;
+    burst.remote_length = std::min(burst.remote_length, numbers * mtu);
+  } else {
     const uint32_t offset = skipped * mtu;
-    const uint32_t most = reliable ? kMaxBurstBytes : BufferPool::kBufferBytes;
+    const uint32_t most =
+        std::min({static_cast<uint32_t>(window_.packets() - under_way) * mtu, turn.burst_bytes(),
+                  reliable ? kMaxBurstBytes : uint32_t{BufferPool::kBufferBytes}});
     SliceList slices;
     flight.fault =
         sends_.Translate(offset, std::min(flight.length - offset, most), Access::kNone, slices);
@@ -111,6 +124,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   if (!sent) return false;
   if (next_ < sent_) counters_.retransmissions.Add(burst.packets);
   next_ += numbers;
+  if (piece_packets_ != 0 && flight.rule->fetches()) piece_ends_.Push(next_);
   sent_ = std::max(sent_, next_);
   if (next_ == flight.end()) ++cursor_;
   if (!reliable) {
@@ -121,6 +135,15 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   return true;
 }
 
+// Pieces end at fixed places, so that one which is asked for again never spans two.
+uint32_t Requester::NextFetch(const Flight& flight, uint32_t skipped) {
+  const uint32_t left = flight.packets - skipped;
+  if (piece_packets_ == 0) return left;
+  while (!piece_ends_.empty() && piece_ends_.front() <= unacknowledged_) piece_ends_.Pop();
+  if (piece_ends_.size() >= std::max(qp_.attributes().initiator_depth, 1U)) return 0;
+  return std::min(left, piece_packets_ - skipped % piece_packets_);
+}
+
 Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
   const WorkRequest& request = sends_.request();
   const QpAttributes& attributes = qp_.attributes();
@@ -129,6 +152,7 @@ Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
               .destination_qp = attributes.destination_qp,
               .psn = Psn(next_),
               .mtu = attributes.path_mtu,
+              .ecn = EcnOf(qp_.congestion()),
               .solicited = request.solicited,
               .trailer = flight.rule->trailer,
               .immediate = request.immediate,

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "daemon/transport/congestion.h"
 #include "daemon/transport/fifo.h"
 #include "daemon/transport/send_cursor.h"
 #include "daemon/transport/turn.h"
@@ -14,7 +15,8 @@ class Requester {
  public:
   Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter);
 
-  void Begin(Psn first);
+  // `capacity` is as in Link.
+  void Begin(Psn first, std::optional<uint32_t> capacity);
   void Reset();
 
   // Acts on a deadline that has passed, and sends what the turn has room for.
@@ -41,6 +43,8 @@ class Requester {
   bool Start();
   bool Transmit(Flight& flight, Instant now, Turn& turn);
 
+  // How many packets the next request for a READ or an atomic brings back; 0 if it must wait.
+  uint32_t NextFetch(const Flight& flight, uint32_t skipped);
   Burst Describe(const Flight& flight, uint32_t skipped) const;
   void Retire();
 
@@ -69,6 +73,11 @@ class Requester {
   uint64_t next_ = 0;            // To be sent; it goes back for a retry.
   uint64_t sent_ = 0;            // The furthest that `next_` has been.
   uint64_t assigned_ = 0;        // The end of the latest flight.
+
+  SendWindow window_;
+  // No window holds back a READ's response, so on a lossy path it is asked for in pieces this long.
+  uint32_t piece_packets_ = 0;
+  Fifo<uint64_t> piece_ends_;  // Of those outstanding.
 
   Instant deadline_ = kNever;
   bool waiting_for_receiver_ = false;

@@ -112,6 +112,7 @@ bool Requester::Acknowledge(uint64_t packet, Instant now) {
 }
 
 void Requester::OnProgress(uint64_t packet, Instant now) {
+  window_.OnAcknowledged(packet - unacknowledged_);
   unacknowledged_ = packet;
   retries_ = rnr_retries_ = 0;
   retrying_ = waiting_for_receiver_ = false;
@@ -127,12 +128,14 @@ void Requester::OnDeadline() {
   counters_.ack_timeouts.Add();
   retrying_ = false;
   Retry();
+  window_.OnSilence();
 }
 
 void Requester::Retry() {
   if (retrying_ || waiting_for_receiver_) return;
   if (retries_++ >= qp_.attributes().retry_count) return FailOldest(Fault::kRetryExceeded);
   retrying_ = true;
+  window_.OnLoss();
   deadline_ = kNever;
   Seek(unacknowledged_);
 }
@@ -140,6 +143,7 @@ void Requester::Retry() {
 // `packet` lies in the oldest flight, or starts the next one.
 void Requester::Seek(uint64_t packet) {
   source_.Cancel();
+  piece_ends_.Clear();
   next_ = packet;
   cursor_ = flights_.begin_index();
 }

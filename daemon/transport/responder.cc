@@ -85,7 +85,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
   const Verdict verdict = Execute(request);
   if (verdict.kind == Verdict::kAccepted) {
     nak_sent_ = false;
-    owed_ = {Syndrome::kAck, expected_ - 1};
+    if (request.ack_requested || request.last || owed_) owed_ = {Syndrome::kAck, expected_ - 1};
     // A response acknowledges all before it.
     if (request.operation == Operation::kRead || request.operation == Operation::kAtomic) {
       owed_.reset();

@@ -1,3 +1,4 @@
+#include "daemon/transport/congestion.h"
 #include "daemon/transport/responder.h"
 #include "daemon/verbs/device.h"
 
@@ -23,8 +24,9 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
   if (!response.is_atomic && range.length != 0) {
     // The key is checked again for each burst, since the region may have gone meanwhile.
     Slice slice;
-    Verdict verdict = Translate({range.address, std::min(range.length, kMaxBurstBytes), range.key},
-                                Access::kRemoteRead, slice);
+    Verdict verdict =
+        Translate({range.address, std::min(range.length, turn.burst_bytes()), range.key},
+                  Access::kRemoteRead, slice);
     if (verdict.kind == Verdict::kAccepted) {
       verdict = {source_.Read({&slice, 1}, burst.mtu, burst.payload), Fault::kRemoteMemoryGone};
     }
@@ -36,6 +38,7 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
       return true;
     }
     burst.packets = PacketsFor(burst.bytes(), burst.mtu);
+    burst.ecn = EcnOf(qp_.congestion());
     burst.first = !response.started;
     burst.last = burst.bytes() == range.length;
   }

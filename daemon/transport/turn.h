@@ -9,14 +9,22 @@ namespace vrnic::daemon {
 
 // The most that one burst carries. It bounds how long one QP can keep a shard from the others.
 inline constexpr uint32_t kMaxBurstBytes = 1 << 20;
+// The same where packets can be lost or must be paced, and the most that one READ request asks for.
+inline constexpr uint32_t kMaxWireBurstBytes = 64 << 10;
 
 // One QP's turn to send, which ends when it has had its share or the link is full.
 class Turn {
  public:
-  Turn(Link& link, DeviceCounters& counters) : link_(link), counters_(counters) {}
+  static constexpr uint32_t kShareBytes = 256 << 10;
 
-  bool open() const { return steps_ > 0 && bytes_ > 0 && !blocked_; }
+  Turn(Link& link, DeviceCounters& counters, uint32_t share_bytes = kShareBytes,
+       uint32_t burst_bytes = kMaxBurstBytes)
+      : link_(link), counters_(counters), share_bytes_(share_bytes), burst_bytes_(burst_bytes) {}
+
+  bool open() const { return steps_ > 0 && sent_bytes_ < share_bytes_ && !blocked_; }
   bool blocked() const { return blocked_; }
+  uint32_t burst_bytes() const { return burst_bytes_; }
+  uint32_t sent_bytes() const { return sent_bytes_; }
 
   // For work that sends nothing.
   void Spend() { --steps_; }
@@ -25,7 +33,7 @@ class Turn {
     blocked_ = !link_.Send(path, burst);
     if (blocked_) return false;
     Spend();
-    bytes_ -= burst.bytes();
+    sent_bytes_ += burst.bytes();
     counters_.sent_packets.Add(burst.packets);
     counters_.sent_bytes.Add(burst.bytes());
     return true;
@@ -35,7 +43,9 @@ class Turn {
   Link& link_;
   DeviceCounters& counters_;
   int steps_ = 32;
-  int64_t bytes_ = 256 << 10;
+  uint32_t share_bytes_;
+  uint32_t burst_bytes_;
+  uint32_t sent_bytes_ = 0;
   bool blocked_ = false;
 };
 

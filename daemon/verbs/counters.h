@@ -22,6 +22,9 @@ struct DeviceCounters : PathCounters {
   Counter ack_timeouts;
   Counter rnr_naks_sent;
   Counter rnr_naks_received;
+  Counter ecn_marked_packets;
+  Counter cnps_sent;
+  Counter cnps_received;
   Counter lost_events;
   std::array<Counter, static_cast<size_t>(Fault::kCount)> faults;
   std::array<Counter, static_cast<size_t>(Drop::kCount)> drops;
@@ -46,6 +49,9 @@ inline constexpr CounterField kCounterFields[] = {
     {"ack_timeouts", &DeviceCounters::ack_timeouts, "ACK timeouts."},
     {"rnr_naks_sent", &DeviceCounters::rnr_naks_sent, "RNR NAKs sent."},
     {"rnr_naks_received", &DeviceCounters::rnr_naks_received, "RNR NAKs received."},
+    {"ecn_marked_packets", &DeviceCounters::ecn_marked_packets, "Packets marked as congested."},
+    {"cnps_sent", &DeviceCounters::cnps_sent, "Congestion notification packets sent."},
+    {"cnps_received", &DeviceCounters::cnps_received, "Congestion notification packets received."},
     {"mapped_bytes", &DeviceCounters::mapped_bytes, "Registered bytes reached in shared pages."},
     {"copied_bytes", &DeviceCounters::copied_bytes, "Registered bytes reached by system calls."},
     {"lost_events", &DeviceCounters::lost_events, "Events lost because a client never read them."},
