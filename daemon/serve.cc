@@ -60,7 +60,8 @@ absl::Status Serve(const Options& options) {
   RaiseDescriptorLimit();
   VRNIC_ASSIGN_OR_RETURN(const RuntimeFolder folder, RuntimeFolder::Take(options.runtime_dir));
   VRNIC_ASSIGN_OR_RETURN(const auto engine, Engine::Start(options.shards));
-  VRNIC_ASSIGN_OR_RETURN(const auto inventory, Inventory::Create(*engine, options.devices));
+  VRNIC_ASSIGN_OR_RETURN(const auto inventory,
+                         Inventory::Create(*engine, options.devices, options.wire));
   CmHost cm(*engine, *inventory);
   ClientRegistry clients(*inventory, [] { kill(getpid(), kIdleSignal); });
 

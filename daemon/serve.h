@@ -13,6 +13,7 @@ struct Options {
   std::vector<DeviceSpec> devices;
   uint32_t shards = 1;
   std::string http_address;  // Empty for no HTTP.
+  bool wire = false;
   bool exit_when_idle = false;
 };
 

@@ -63,6 +63,7 @@ std::vector<std::string> DaemonArguments(const DaemonOptions& options) {
     arguments.insert(arguments.end(), {"--shards", std::to_string(options.shards)});
   }
   if (!options.http.empty()) arguments.insert(arguments.end(), {"--http", options.http});
+  if (options.wire) arguments.emplace_back("--wire");
   return arguments;
 }
 
@@ -201,9 +202,10 @@ absl::Status DaemonLease::CheckAgreement(const DaemonOptions& options) const {
 
   const DaemonOptions running{.models = {server.models().begin(), server.models().end()},
                               .shards = server.shards(),
-                              .http = server.http_address()};
+                              .http = server.http_address(),
+                              .wire = server.wire()};
   if ((options.models.empty() || options.models == running.models) &&
-      options.shards <= running.shards &&
+      options.shards <= running.shards && (!options.wire || running.wire) &&
       (options.http.empty() || ServesHttpAt(server, options.http))) {
     return absl::OkStatus();
   }

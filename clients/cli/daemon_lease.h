@@ -18,6 +18,7 @@ struct DaemonOptions {
   std::vector<std::string> models;
   uint32_t shards = 0;
   std::string http;
+  bool wire = false;
 };
 
 class DaemonLease {

@@ -71,6 +71,7 @@ class CommandLine {
     run->add_option("--shards", run_.daemon.shards, "Run the devices on this many threads")
         ->type_name("N")
         ->check(CLI::PositiveNumber);
+    run->add_flag("--wire", run_.daemon.wire, "Reach other machines, with RoCEv2 and iWARP");
     run->add_option("--http", run_.daemon.http, "Serve /metrics there")->type_name("HOST:PORT");
     run->allow_extras();
     run->callback([this, run] {

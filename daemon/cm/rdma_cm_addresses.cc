@@ -50,7 +50,8 @@ absl::Status RdmaCm::ResolveAddress(CmId& id, const std::optional<SocketAddress>
   Gid& target = id.destination.address;
   if (destination.IsWildcard()) target = id.device ? id.source.address : LoopbackOf(id.source.ipv6);
 
-  const std::optional<Route> route = FindRoute(topology_, id.namespace_id(), id.device, target);
+  const std::optional<Route> route =
+      FindRoute(topology_, id.namespace_id(), id.device, target, destination.scope);
   if (!route) {
     // As when no neighbour answers; but here the answer is known at once.
     Post(id, {.type = CmEventType::kAddressError, .status = -ETIMEDOUT});

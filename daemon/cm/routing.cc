@@ -63,7 +63,8 @@ std::optional<LocalAddress> FindOwner(const std::vector<LocalAddress>& own, cons
 }
 
 std::optional<Route> FindRoute(Topology& topology, uint64_t namespace_id,
-                               const std::optional<LocalAddress>& source, const Gid& destination) {
+                               const std::optional<LocalAddress>& source, const Gid& destination,
+                               uint32_t scope) {
   const std::vector<LocalAddress> own = topology.AddressesOf(namespace_id);
   const std::optional<LocalAddress> owner = FindOwner(own, destination);
   const Gid remote = owner ? owner->gid : destination;
@@ -77,6 +78,11 @@ std::optional<Route> FindRoute(Topology& topology, uint64_t namespace_id,
   for (const LocalAddress& from : source ? std::vector{*source} : own) {
     const bool better = !best || MeritOfSource(from.gid, remote) > MeritOfSource(best->gid, remote);
     if (better && serves(from)) best = from;
+  }
+  if (!best && !owner) {
+    const std::optional<Gid> from = topology.SourceOnWire(
+        namespace_id, source ? std::optional(source->gid) : std::nullopt, remote, scope);
+    if (from) best = source ? source : FindOwner(own, *from);
   }
   if (!best) return std::nullopt;
   return Route{.local = *best, .remote = remote, .mtu = best->mtu};

@@ -56,6 +56,13 @@ class Topology {
   virtual std::vector<LocalAddress> AddressesOf(uint64_t namespace_id) = 0;
   // Whether a port on the fabric of `from` has the address.
   virtual bool Reaches(const LocalAddress& from, const Gid& destination) = 0;
+  // The address from which a namespace reaches another machine over the wire: `source` if that can,
+  // or else the best. `scope` is the interface of a link-local destination.
+  virtual std::optional<Gid> SourceOnWire(uint64_t /*namespace_id*/,
+                                          const std::optional<Gid>& /*source*/,
+                                          const Gid& /*destination*/, uint32_t /*scope*/) {
+    return std::nullopt;
+  }
 
  protected:
   ~Topology() = default;
@@ -69,6 +76,7 @@ std::optional<LocalAddress> FindOwner(const std::vector<LocalAddress>& own, cons
 // The way to `destination`, from `source` if there is one. Nothing if no port has the address, or
 // none that can be reached.
 std::optional<Route> FindRoute(Topology& topology, uint64_t namespace_id,
-                               const std::optional<LocalAddress>& source, const Gid& destination);
+                               const std::optional<LocalAddress>& source, const Gid& destination,
+                               uint32_t scope = 0);
 
 }  // namespace vrnic::daemon

@@ -101,6 +101,7 @@ class AdminService final : public v1::Admin::Service {
     response->set_version(VRNIC_VERSION);
     response->set_pid(getpid());
     response->set_http_address(http_address_);
+    response->set_wire(inventory_.wire());
     response->set_shards(inventory_.shards());
     for (const DeviceSpec& spec : inventory_.specs()) response->add_models(spec.text);
     return grpc::Status::OK;

@@ -112,7 +112,8 @@ class AttachConnection {
     ClientIdentity identity{.name = PrintableName(hello), .pid = hello.pid, .uid = peer.uid};
     VRNIC_ASSIGN_OR_RETURN(auto memory, ClientMemory::Create(take(abi::kHelloMemory)));
     VRNIC_ASSIGN_OR_RETURN(identity.namespace_id,
-                           inventory_.Join(take(abi::kHelloNamespace), take(abi::kHelloRoutes)));
+                           inventory_.Join({take(abi::kHelloNamespace), take(abi::kHelloRoutes),
+                                            take(abi::kHelloUdpIpv4), take(abi::kHelloUdpIpv6)}));
     process_ = std::move(process);
     entry_ = clients_.Add(identity, std::move(memory));
     reply.result = entry_.client->identity().id;

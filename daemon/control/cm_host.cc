@@ -68,6 +68,15 @@ bool CmHost::Reaches(const LocalAddress& from, const Gid& destination) {
   return device != nullptr && engine_.directory().Find(device->description(), destination);
 }
 
+std::optional<Gid> CmHost::SourceOnWire(uint64_t namespace_id, const std::optional<Gid>& source,
+                                        const Gid& destination, uint32_t scope) {
+  const Devices devices = inventory_.DevicesOf(namespace_id);
+  if (devices.empty() || devices.front()->network() == nullptr) return std::nullopt;
+  const absl::StatusOr<Gid> from =
+      devices.front()->network()->SourceTowards(destination, source, scope);
+  return from.ok() ? std::optional(*from) : std::nullopt;
+}
+
 void CmHost::Send(const Route& route, const Mad& mad) {
   if (const auto device = FindDevice(route.local.namespace_id, route.local.device)) {
     outboxes_[device].push_back({route.ToPath(), std::make_shared<const Mad>(mad)});

@@ -43,6 +43,8 @@ class CmHost final : private Topology, private MadSender {
 
   std::vector<LocalAddress> AddressesOf(uint64_t namespace_id) override;
   bool Reaches(const LocalAddress& from, const Gid& destination) override;
+  std::optional<Gid> SourceOnWire(uint64_t namespace_id, const std::optional<Gid>& source,
+                                  const Gid& destination, uint32_t scope) override;
   void Send(const Route& route, const Mad& mad) override;
 
   std::shared_ptr<HostedDevice> FindDevice(uint64_t namespace_id, uint32_t id) const;

@@ -11,17 +11,12 @@
 #include <functional>
 
 #include "absl/strings/ascii.h"
+#include "daemon/fabric/network.h"
 #include "daemon/verbs/scheduler.h"
 #include "proto/ipc/status.h"
 
 namespace vrnic::daemon {
 namespace {
-
-bool SocketOptionIs(int socket, int option, int expected) {
-  int value = 0;
-  socklen_t size = sizeof value;
-  return getsockopt(socket, SOL_SOCKET, option, &value, &size) == 0 && value == expected;
-}
 
 std::optional<InterfaceAddress> ParseAddress(int routes, nlmsghdr* message) {
   if (message->nlmsg_len < NLMSG_SPACE(sizeof(ifaddrmsg))) return std::nullopt;
@@ -53,8 +48,7 @@ std::optional<InterfaceAddress> ParseAddress(int routes, nlmsghdr* message) {
 
 absl::StatusOr<std::vector<InterfaceAddress>> ListAddresses(int routes) {
   constexpr size_t kMostAddresses = 1024;
-  if (!SocketOptionIs(routes, SO_DOMAIN, AF_NETLINK) ||
-      !SocketOptionIs(routes, SO_PROTOCOL, NETLINK_ROUTE)) {
+  if (!IsSocketOf(routes, AF_NETLINK, NETLINK_ROUTE)) {
     return Error(EINVAL, "the routes descriptor is not a NETLINK_ROUTE socket");
   }
   const struct {

@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <random>
 
 #include "daemon/control/interfaces.h"
 
@@ -38,23 +39,37 @@ int RankOf(const InterfaceAddress& address) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Engine& engine,
-                                                             std::vector<DeviceSpec> specs) {
-  auto inventory = std::make_unique<Inventory>(engine, std::move(specs));
-  ipc::UniqueFd network(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
-  if (!network.valid()) return SystemError("vrnicd needs /proc, and cannot open /proc/self/ns/net");
-  const ipc::UniqueFd routes(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-  VRNIC_RETURN_IF_ERROR(inventory->Join(std::move(network), routes).status());
+                                                             std::vector<DeviceSpec> specs,
+                                                             bool wire) {
+  auto inventory = std::make_unique<Inventory>(engine, std::move(specs), wire);
+  NamespaceDescriptors own{.network =
+                               ipc::UniqueFd(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC))};
+  if (!own.network.valid()) {
+    return SystemError("vrnicd needs /proc, and cannot open /proc/self/ns/net");
+  }
+  own.routes.Reset(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  if (wire) {
+    own.udp_ipv4.Reset(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    own.udp_ipv6.Reset(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  }
+  VRNIC_RETURN_IF_ERROR(inventory->Join(std::move(own)).status());
   return inventory;
 }
 
-absl::StatusOr<uint64_t> Inventory::Join(ipc::UniqueFd network, const ipc::UniqueFd& routes) {
+Inventory::Inventory(Engine& engine, std::vector<DeviceSpec> specs, bool wire)
+    : engine_(engine),
+      specs_(std::move(specs)),
+      wire_(wire),
+      serial_base_(wire ? std::random_device()() : 0) {}
+
+absl::StatusOr<uint64_t> Inventory::Join(NamespaceDescriptors descriptors) {
   std::optional<uint64_t> id;
   std::optional<std::vector<InterfaceAddress>> addresses;
-  if (network.valid()) {
-    VRNIC_ASSIGN_OR_RETURN(id, NamespaceId(network.get()));
+  if (descriptors.network.valid()) {
+    VRNIC_ASSIGN_OR_RETURN(id, NamespaceId(descriptors.network.get()));
   }
-  if (routes.valid()) {
-    VRNIC_ASSIGN_OR_RETURN(addresses, ListAddresses(routes.get()));
+  if (descriptors.routes.valid()) {
+    VRNIC_ASSIGN_OR_RETURN(addresses, ListAddresses(descriptors.routes.get()));
   }
   // Without its namespace, there is no telling whose addresses these are.
   if (!id) addresses.reset();
@@ -62,14 +77,37 @@ absl::StatusOr<uint64_t> Inventory::Join(ipc::UniqueFd network, const ipc::Uniqu
   const std::lock_guard lock(mutex_);
   if (!own_namespace_) own_namespace_ = id;
   if (!id) id = own_namespace_;
-  Namespace& joined = namespaces_[*id];
-  if (joined.members++ == 0) {
-    joined.descriptor = std::move(network);
-    joined.devices = MakeDevices(*id);
+  if (!namespaces_.contains(*id)) {
+    VRNIC_ASSIGN_OR_RETURN(Namespace made, MakeNamespace(*id, std::move(descriptors)));
+    namespaces_.emplace(*id, std::move(made));
     if (!addresses) addresses.emplace();
   }
-  if (addresses) Address(joined.devices, *std::move(addresses), id == own_namespace_);
+  Namespace& joined = namespaces_.at(*id);
+  ++joined.members;
+  if (addresses) {
+    if (wire_) joined.network->SetAddresses(*addresses);
+    Address(joined.devices, *std::move(addresses), id == own_namespace_);
+  }
   return *id;
+}
+
+absl::StatusOr<Inventory::Namespace> Inventory::MakeNamespace(uint64_t id,
+                                                              NamespaceDescriptors descriptors) {
+  Namespace made{.descriptor = std::move(descriptors.network)};
+  if (wire_) {
+    made.network = std::make_shared<Network>(std::move(descriptors.routes), id == own_namespace_);
+  }
+  made.devices = MakeDevices(id, made.network);
+  Devices on_udp = made.devices;
+  std::erase_if(on_udp, [](const auto& device) {
+    return !device->description().wire || device->description().protocol != Protocol::kRoce;
+  });
+  if (on_udp.empty()) return made;
+  VRNIC_ASSIGN_OR_RETURN(auto sockets, RoceSockets::Bind(std::move(descriptors.udp_ipv4),
+                                                         std::move(descriptors.udp_ipv6)));
+  VRNIC_ASSIGN_OR_RETURN(made.sockets, HostedSockets::Open(std::move(sockets), std::move(on_udp),
+                                                           engine_.directory()));
+  return made;
 }
 
 void Inventory::Leave(uint64_t namespace_id) {
@@ -107,7 +145,7 @@ absl::StatusOr<Devices> Inventory::Select(const std::string& id_or_name) const {
   return devices;
 }
 
-Devices Inventory::MakeDevices(uint64_t namespace_id) {
+Devices Inventory::MakeDevices(uint64_t namespace_id, const std::shared_ptr<Network>& network) {
   Devices devices;
   std::map<const Model*, uint32_t> made;
   for (const DeviceSpec& spec : specs_) {
@@ -122,10 +160,12 @@ Devices Inventory::MakeDevices(uint64_t namespace_id) {
                                   .shard = shard,
                                   .ports = spec.ports,
                                   .link = spec.link,
+                                  .wire = wire_ && spec.link == LinkLayer::kEthernet,
+                                  .serial_base = serial_base_,
                                   .card = spec.card};
     devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
                                                      engine_.shard(shard), engine_.directory(),
-                                                     engine_.management()));
+                                                     engine_.management(), network));
   }
   return devices;
 }

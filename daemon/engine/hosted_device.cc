@@ -1,15 +1,18 @@
 #include "daemon/engine/hosted_device.h"
 
 #include "daemon/transport/endpoint.h"
+#include "daemon/wire/roce_packet.h"
 
 namespace vrnic::daemon {
 
 HostedDevice::HostedDevice(DeviceDescription description, const Model& model, Shard& shard,
-                           Directory& directory, ManagementInbox& management)
+                           Directory& directory, ManagementInbox& management,
+                           std::shared_ptr<Network> network)
     : model_(model),
       shard_(shard),
       directory_(directory),
       management_(management),
+      network_(std::move(network)),
       device_(std::move(description), *this, &shard.observer()),
       link_(device_, directory, shard.switchboard()) {
   const Shard::Hold hold(shard_);
@@ -28,7 +31,17 @@ HostedDevice::~HostedDevice() {
 void HostedDevice::SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses) {
   const Shard::Hold hold(shard_);
   Port& target = device_.port(port);
-  device_.SetPortAddresses(target, directory_.Assign(description(), target, std::move(addresses)));
+  addresses = directory_.Assign(description(), target, std::move(addresses));
+  device_.SetPortAddresses(target, addresses);
+  if (const auto mtu = network_ != nullptr ? network_->MtuOf(addresses) : std::nullopt) {
+    device_.SetPortMtu(target, std::max(PathMtuWithin(*mtu), 256U));
+  }
+}
+
+void HostedDevice::SetSockets(RoceSockets* sockets) {
+  const Shard::Hold hold(shard_);
+  wire_link_.reset();
+  link_.set_gateway(sockets != nullptr ? &wire_link_.emplace(device_, *sockets) : nullptr);
 }
 
 void HostedDevice::Unplug() {
@@ -67,6 +80,18 @@ std::optional<Mac> HostedDevice::Resolve(const Gid& destination) {
   const std::optional<Location> location = directory_.Find(description(), destination);
   if (!location) return std::nullopt;
   return location->mac;
+}
+
+absl::Status HostedDevice::CheckWireRoute(const Path& path) {
+  return network_->SourceTowards(path.destination, path.source).status();
+}
+
+absl::Status HostedDevice::JoinGroup(const Gid& group, uint8_t port) {
+  return wire_link_ ? wire_link_->Join(group, port) : absl::OkStatus();
+}
+
+void HostedDevice::LeaveGroup(const Gid& group) {
+  if (wire_link_) wire_link_->Leave(group);
 }
 
 }  // namespace vrnic::daemon

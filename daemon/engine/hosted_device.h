@@ -5,6 +5,8 @@
 #include "daemon/engine/management_inbox.h"
 #include "daemon/engine/shard.h"
 #include "daemon/fabric/local_link.h"
+#include "daemon/fabric/network.h"
+#include "daemon/fabric/wire_link.h"
 #include "daemon/models/model.h"
 
 namespace vrnic::daemon {
@@ -13,11 +15,13 @@ namespace vrnic::daemon {
 class HostedDevice final : private DeviceHost {
  public:
   HostedDevice(DeviceDescription description, const Model& model, Shard& shard,
-               Directory& directory, ManagementInbox& management);
+               Directory& directory, ManagementInbox& management, std::shared_ptr<Network> network);
   ~HostedDevice();
 
   // Gives a port those of `addresses` that no other port has. It holds the shard by itself.
   void SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses);
+  // Puts the device on the RoCEv2 wire, or with null takes it off. It holds the shard by itself.
+  void SetSockets(RoceSockets* sockets);
   // Gives up every address, for good.
   void Unplug();
   // Sends a datagram from QP1, as Link::Send does. It holds the shard by itself.
@@ -26,6 +30,8 @@ class HostedDevice final : private DeviceHost {
   Shard& shard() const { return shard_; }
   const Model& model() const { return model_; }
   const DeviceDescription& description() const { return device_.description(); }
+  // Null while `wire` is off.
+  Network* network() const { return network_.get(); }
   const DeviceCounters& counters() const { return device_.counters(); }
   // Needs the shard held.
   Device& device() { return device_; }
@@ -34,14 +40,19 @@ class HostedDevice final : private DeviceHost {
   Scheduler& scheduler() override { return shard_.scheduler(); }
   std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) override;
   std::optional<Mac> Resolve(const Gid& destination) override;
+  absl::Status CheckWireRoute(const Path& path) override;
+  absl::Status JoinGroup(const Gid& group, uint8_t port) override;
+  void LeaveGroup(const Gid& group) override;
   bool ReceiveManagement(const Path& path, std::span<const std::byte> mad) override;
 
   const Model& model_;
   Shard& shard_;
   Directory& directory_;
   ManagementInbox& management_;
+  const std::shared_ptr<Network> network_;
   Device device_;
   LocalLink link_;
+  std::optional<WireLink> wire_link_;
   Psn management_psn_;
 };
 

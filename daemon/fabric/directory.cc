@@ -1,5 +1,7 @@
 #include "daemon/fabric/directory.h"
 
+#include <algorithm>
+
 namespace vrnic::daemon {
 namespace {
 
@@ -57,6 +59,23 @@ std::vector<Location> Directory::AllPorts(const DeviceDescription& from) const {
     }
   }
   return ports;
+}
+
+absl::flat_hash_map<Gid, Location> Directory::OwnersIn(uint64_t namespace_id) const {
+  absl::flat_hash_map<Gid, Location> found;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, location] : owners_) {
+    if (location.namespace_id == namespace_id && location.link == LinkLayer::kEthernet) {
+      found[std::get<Gid>(name)] = location;
+    }
+  }
+  return found;
+}
+
+bool Directory::Knows(const Gid& address) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(
+      owners_, [&](const auto& owner) { return std::get<Gid>(owner.first) == address; });
 }
 
 }  // namespace vrnic::daemon

@@ -41,6 +41,10 @@ class Directory {
   std::optional<Location> Find(const DeviceDescription& from, uint16_t lid) const;
   // Every port on the fabric of `from` that has its link layer.
   std::vector<Location> AllPorts(const DeviceDescription& from) const;
+  // The addresses of a namespace's Ethernet ports, whatever their fabric.
+  absl::flat_hash_map<Gid, Location> OwnersIn(uint64_t namespace_id) const;
+  // Whether a port on any fabric has the address.
+  bool Knows(const Gid& address) const;
 
   // Changes whenever an answer may have.
   uint64_t version() const { return version_.load(std::memory_order_acquire); }

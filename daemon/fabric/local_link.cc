@@ -3,22 +3,34 @@
 namespace vrnic::daemon {
 
 bool LocalLink::Send(const Path& path, const Burst& burst) {
+  ForgetIfStale();
+  if (!device_.port(path.port).active()) {
+    device_.Count(Drop::kPortDown, burst.packets);
+  } else if (path.destination.IsMulticast()) {
+    if (gateway_ != nullptr && !gateway_->Send(path, burst)) return false;
+    Flood(path, burst);
+  } else if (const Location* to = Route(path); to != nullptr && Reaches(path, *to)) {
+    return switchboard_.Forward(*to, path, burst);
+  } else if (gateway_ != nullptr) {
+    return gateway_->Send(path, burst);
+  } else {
+    device_.Count(Drop::kNoRoute, burst.packets);
+  }
+  return true;
+}
+
+std::optional<uint32_t> LocalLink::Capacity(const Path& path) {
+  ForgetIfStale();
+  return gateway_ != nullptr && Route(path) == nullptr ? gateway_->Capacity(path) : std::nullopt;
+}
+
+void LocalLink::ForgetIfStale() {
   if (const uint64_t version = directory_.version(); version != version_) [[unlikely]] {
     version_ = version;
     routes_.clear();
     lid_routes_.clear();
     all_ports_.clear();
   }
-  if (!device_.port(path.port).active()) {
-    device_.Count(Drop::kPortDown, burst.packets);
-  } else if (path.destination.IsMulticast()) {
-    Flood(path, burst);
-  } else if (const Location* to = Route(path); to != nullptr && Reaches(path, *to)) {
-    return switchboard_.Forward(*to, path, burst);
-  } else {
-    device_.Count(Drop::kNoRoute, burst.packets);
-  }
-  return true;
 }
 
 const Location* LocalLink::Route(const Path& path) {
@@ -27,14 +39,16 @@ const Location* LocalLink::Route(const Path& path) {
 }
 
 template <typename Name>
-const Location* LocalLink::LookUp(absl::flat_hash_map<Name, Location>& known, const Name& name) {
+const Location* LocalLink::LookUp(Known<Name>& known, const Name& name) {
+  // A program can name a new address in each datagram.
+  constexpr size_t kMostKnown = 1 << 14;
   auto found = known.find(name);
   if (found == known.end()) {
-    const std::optional<Location> location = directory_.Find(device_.description(), name);
-    if (!location) return nullptr;
-    found = known.emplace(name, *location).first;
+    if (known.size() == kMostKnown) known.clear();
+    found = known.emplace(name, directory_.Find(device_.description(), name)).first;
   }
-  return &found->second;
+  const std::optional<Location>& location = found->second;
+  return location ? &*location : nullptr;
 }
 
 // As a switch that does not snoop: every port gets the datagram, and its device sorts it out.

@@ -1,4 +1,5 @@
-// A device's link to the other devices of its fabric, inside the daemon.
+// A device's link to the other devices of its fabric, inside the daemon. What is for none of them
+// goes to the gateway, if there is one.
 #pragma once
 
 #include <vector>
@@ -15,22 +16,30 @@ class LocalLink final : public Link {
       : device_(device), directory_(directory), switchboard_(switchboard) {}
 
   bool Send(const Path& path, const Burst& burst) override;
+  std::optional<uint32_t> Capacity(const Path& path) override;
+
+  void set_gateway(Link* gateway) { gateway_ = gateway; }
 
  private:
+  template <typename Name>
+  using Known = absl::flat_hash_map<Name, std::optional<Location>>;
+
   const Location* Route(const Path& path);
   template <typename Name>
-  const Location* LookUp(absl::flat_hash_map<Name, Location>& known, const Name& name);
+  const Location* LookUp(Known<Name>& known, const Name& name);
+  void ForgetIfStale();
   void Flood(const Path& path, const Burst& burst);
   bool Reaches(const Path& path, const Location& to) const;
 
   Device& device_;
   const Directory& directory_;
   Switchboard& switchboard_;
+  Link* gateway_ = nullptr;
 
   // What the directory has said since it last changed, so that a message takes no lock.
   uint64_t version_ = 0;
-  absl::flat_hash_map<Gid, Location> routes_;
-  absl::flat_hash_map<uint16_t, Location> lid_routes_;
+  Known<Gid> routes_;
+  Known<uint16_t> lid_routes_;
   std::vector<Location> all_ports_;
 };
 

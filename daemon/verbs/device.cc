@@ -9,13 +9,14 @@ namespace vrnic::daemon {
 namespace {
 
 // Locally administered, and different for each port of each device.
-Mac MacOf(uint32_t device_id, uint8_t port) {
-  const auto byte = [device_id](int shift) { return static_cast<uint8_t>(device_id >> shift); };
+Mac MacOf(const DeviceDescription& device, uint8_t port) {
+  const uint32_t serial = device.serial_base + device.id;
+  const auto byte = [serial](int shift) { return static_cast<uint8_t>(serial >> shift); };
   return {0x02, 'v', byte(16), byte(8), byte(0), port};
 }
 
 // Devices start at different numbers, so a program that mixes up its own and its peer's fails.
-uint32_t LowestQpn(uint32_t device_id) { return 0x100 * (1 + device_id % 0x100); }
+uint32_t LowestQpn(uint32_t serial) { return 0x100 * (1 + serial % 0x100); }
 
 Mac MulticastMac(const Gid& group) {
   const auto& bytes = group.bytes;
@@ -34,16 +35,16 @@ Device::Device(DeviceDescription description, DeviceHost& host, Observer* observ
     : description_(std::move(description)),
       host_(host),
       observer_(observer),
-      qps_(LowestQpn(description_.id)) {
+      qps_(LowestQpn(description_.serial_base + description_.id)) {
   for (uint32_t number = 1; number <= description_.ports; ++number) {
     const auto port = static_cast<uint8_t>(number);
-    ports_.emplace_back(port, description_.link, MacOf(description_.id, port),
+    ports_.emplace_back(port, description_.link, MacOf(description_, port),
                         description_.card.max_mtu);
   }
 }
 
 uint64_t Device::node_guid() const {
-  const Gid eui = Gid::LinkLocal(MacOf(description_.id, 1));
+  const Gid eui = Gid::LinkLocal(MacOf(description_, 1));
   uint64_t guid = 0;
   for (const uint8_t byte : std::span(eui.bytes).last(8)) guid = guid << 8 | byte;
   return guid;
@@ -67,6 +68,10 @@ void Device::SetPortActive(Port& port, bool active) {
   RaiseEverywhere(active ? EventType::kPortActive : EventType::kPortError, port.number());
 }
 
+void Device::SetPortMtu(Port& port, uint32_t mtu) {
+  port.set_mtu(std::min(mtu, description_.card.max_mtu));
+}
+
 void Device::SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& addresses) {
   if (port.SetAddresses(addresses, limits().gid_table_length)) {
     RaiseEverywhere(EventType::kGidChange, port.number());
@@ -88,6 +93,13 @@ absl::StatusOr<ResolvedAddress> Device::Resolve(const AddressVector& address) {
   if (infiniband) return ResolvedAddress{*path};
   const Gid& destination = path->destination;
   if (destination.IsMulticast()) return ResolvedAddress{*path, MulticastMac(destination)};
+  const std::optional<Mac> mac = host_.Resolve(destination);
+  if (path->type == GidType::kRoceV1 && !mac && description_.wire) {
+    return Error(ENETUNREACH,
+                 "GID %d of %s is for RoCE v1, which cannot go on the wire: to reach %s, choose a "
+                 "RoCEv2 GID (`vrnic gid list`)",
+                 address.source_gid_index, name(), destination.ToString());
+  }
   if (path->type == GidType::kRoceV1 && destination.IsLinkLocal()) {
     return ResolvedAddress{*path, MacInLinkLocal(destination)};
   }
@@ -95,12 +107,14 @@ absl::StatusOr<ResolvedAddress> Device::Resolve(const AddressVector& address) {
     return Error(EINVAL, "source GID %s and destination %s are of different IP versions",
                  path->source.ToString(), destination.ToString());
   }
-  const std::optional<Mac> mac = host_.Resolve(destination);
-  if (!mac) {
-    return Error(ETIMEDOUT, "no port that %s can reach has the address %s", name(),
-                 destination.ToString());
+  if (mac) return ResolvedAddress{*path, *mac};
+  if (!description_.wire) {
+    return Error(ETIMEDOUT, "no port that %s can reach has the address %s, and `wire` is off",
+                 name(), destination.ToString());
   }
-  return ResolvedAddress{*path, *mac};
+  VRNIC_RETURN_IF_ERROR(host_.CheckWireRoute(*path));
+  // The kernel finds the neighbour.
+  return ResolvedAddress{*path};
 }
 
 absl::Status Device::AttachMulticast(QueuePair& qp, const Gid& group) {
@@ -116,6 +130,11 @@ absl::Status Device::AttachMulticast(QueuePair& qp, const Gid& group) {
     return Error(ENOMEM, "%s takes %d multicast groups, of %d QPs each", name(),
                  limits().max_mcast_grp, limits().max_mcast_qp_attach);
   }
+  if (absl::Status joined = host_.JoinGroup(group, static_cast<uint8_t>(qp.attributes().port));
+      !joined.ok()) {
+    if (members.empty()) host_.LeaveGroup(group);
+    return joined;
+  }
   groups_[group].emplace_back(&qp);
   return absl::OkStatus();
 }
@@ -126,7 +145,10 @@ absl::Status Device::DetachMulticast(QueuePair& qp, const Gid& group) {
       std::erase_if(found->second, [&](const auto& member) { return member.get() == &qp; }) == 0) {
     return Error(EINVAL, "the QP is not in group %s", group.ToString());
   }
-  if (found->second.empty()) groups_.erase(found);
+  if (found->second.empty()) {
+    groups_.erase(found);
+    host_.LeaveGroup(group);
+  }
   return absl::OkStatus();
 }
 
@@ -139,6 +161,7 @@ std::span<const Use<QueuePair>> Device::MembersOf(const Gid& group) const {
 void Device::LeaveAllGroups(const QueuePair& qp) {
   absl::erase_if(groups_, [&](auto& group) {
     std::erase_if(group.second, [&](const auto& member) { return member.get() == &qp; });
+    if (group.second.empty()) host_.LeaveGroup(group.first);
     return group.second.empty();
   });
 }

@@ -32,6 +32,13 @@ class DeviceHost {
   virtual std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) = 0;
   // The MAC of the port that has a unicast address, if the device can reach one.
   virtual std::optional<Mac> Resolve(const Gid& destination) = 0;
+  // With `wire` on: whether the network leads to an address that no port has.
+  virtual absl::Status CheckWireRoute(const Path& /*path*/) { return absl::OkStatus(); }
+  // A multicast group gains a member on a port, or loses its last.
+  virtual absl::Status JoinGroup(const Gid& /*group*/, uint8_t /*port*/) {
+    return absl::OkStatus();
+  }
+  virtual void LeaveGroup(const Gid& /*group*/) {}
   // A management datagram has reached QP1. It must not block or send. False if it is lost.
   virtual bool ReceiveManagement(const Path& /*path*/, std::span<const std::byte> /*mad*/) {
     return false;
@@ -65,6 +72,8 @@ struct DeviceDescription {
   LinkLayer link = LinkLayer::kEthernet;
   Protocol protocol = Protocol::kRoce;
   Congestion congestion = Congestion::kDcqcn;  // Of a QP that asks for none.
+  bool wire = false;
+  uint32_t serial_base = 0;  // Sets its MACs and GUID apart from those of other daemons.
   Card card{};
 };
 
@@ -93,6 +102,8 @@ class Device {
   Port& port(uint8_t number) { return ports_[number - 1]; }
   const std::vector<Port>& ports() const { return ports_; }
   void SetPortActive(Port& port, bool active);
+  // Any bytes that are a path MTU, up to the card's largest.
+  void SetPortMtu(Port& port, uint32_t mtu);
   void SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& addresses);
 
   // Checks a destination as Linux does for an address handle or a QP.

@@ -53,6 +53,7 @@ class Port {
   void set_lid(uint16_t lid) { lid_ = lid; }
   const Mac& mac() const { return mac_; }
   uint32_t mtu() const { return mtu_; }
+  void set_mtu(uint32_t mtu) { mtu_ = mtu; }
   bool active() const { return active_; }
   void set_active(bool active) { active_ = active; }
   uint32_t qkey_violations() const { return qkey_violations_; }

@@ -30,6 +30,9 @@ enum HelloDescriptor : uint32_t {
   kHelloProcess = 1 << 1,    // A pidfd of the client.
   kHelloNamespace = 1 << 2,  // /proc/thread-self/ns/net. Without it, the daemon's is assumed.
   kHelloRoutes = 1 << 3,     // A NETLINK_ROUTE socket there, for the daemon to list addresses.
+  // Fresh UDP sockets there. With `wire` on, those of a namespace's first client carry its RoCEv2.
+  kHelloUdpIpv4 = 1 << 4,
+  kHelloUdpIpv6 = 1 << 5,
 };
 
 inline constexpr size_t kMaxSegments = 64;                      // Per client.

@@ -34,7 +34,10 @@ inline abi::AttachReply SayHello(int socket, int memory) {
   const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)));
   const UniqueFd network(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC));
   const UniqueFd routes(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-  const int offered[] = {memory, process.get(), network.get(), routes.get()};
+  const UniqueFd ipv4(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const UniqueFd ipv6(::socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const int offered[] = {memory,       process.get(), network.get(),
+                         routes.get(), ipv4.get(),    ipv6.get()};
 
   abi::AttachRequest request{.verb = abi::AttachVerb::kHello,
                              .pid = static_cast<uint32_t>(getpid())};
