@@ -26,12 +26,10 @@ void Command::Need(MemoryRole role, Range range, uint32_t flags) {
   answer().needs.Add({range.address, range.length, flags, role});
 }
 
-absl::Status Command::Locate(MemoryRole role, Range range, v1::SharedRange& located) const {
+absl::Status Command::Locate(Range range, v1::SharedRange& located) const {
   for (const abi::MemoryExtent& extent : exchange_.call().extents) {
     const uint64_t skipped = range.address - extent.address;
-    if (extent.role != role || skipped >= extent.length || range.length > extent.length - skipped) {
-      continue;
-    }
+    if (skipped >= extent.length || range.length > extent.length - skipped) continue;
     located.set_segment(extent.segment);
     located.set_offset(extent.offset + skipped);
     located.set_length(range.length);
@@ -39,6 +37,12 @@ absl::Status Command::Locate(MemoryRole role, Range range, v1::SharedRange& loca
   }
   return Error(ENOMEM, "the ring at %#x cannot be shared in one piece; give it pages of its own",
                range.address);
+}
+
+uint64_t Command::AllocatedAt(MemoryRole role) const {
+  const auto& extents = exchange_.call().extents;
+  const auto* extent = std::ranges::find(extents, role, &abi::MemoryExtent::role);
+  return extent != extents.end() ? extent->address : 0;
 }
 
 void Command::Destroyed(abi::ObjectId::Kind kind, uint32_t handle) {

@@ -24,7 +24,9 @@ struct CommandBuffers {
 };
 
 // The roles in which an object holds memory.
-enum MemoryRole : uint32_t { kBufferRole, kRecordRole };
+enum MemoryRole : uint32_t { kBufferRole, kRecordRole, kExtraRole };
+
+inline constexpr uint32_t kRingNeed = abi::MemoryNeed::kRing | abi::MemoryNeed::kWritable;
 
 class Command {
  public:
@@ -34,6 +36,7 @@ class Command {
   abi::AgentAnswer& answer() { return exchange_.answer(); }
   const Provider& provider() const { return provider_; }
   uint32_t context() const { return exchange_.call().file.context; }
+  uint32_t provider_flags() const { return exchange_.call().file.provider_flags; }
 
   template <typename T>
   T Request() const {
@@ -86,7 +89,9 @@ class Command {
   void Need(MemoryRole role, Range range, uint32_t flags);
 
   // Where the library has put a range that was needed as a ring.
-  absl::Status Locate(MemoryRole role, Range range, v1::SharedRange& located) const;
+  absl::Status Locate(Range range, v1::SharedRange& located) const;
+  // The address that the library chose for a need. 0 the first time round.
+  uint64_t AllocatedAt(MemoryRole role) const;
 
   // Says which object the command made or changed, so that it holds the memory.
   void Concerns(abi::ObjectId::Kind kind, uint32_t handle) { answer().object = {kind, handle}; }

@@ -60,6 +60,7 @@ absl::Status ModifyQpExtended(Command& command);
 absl::Status QueryQp(Command& command);
 absl::Status DestroyQp(Command& command);
 absl::Status CreateAh(Command& command);
+absl::Status ResolveAddress(Exchange& exchange);
 absl::Status DestroyAh(Command& command);
 absl::Status AttachMulticast(Command& command);
 absl::Status DetachMulticast(Command& command);

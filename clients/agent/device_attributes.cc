@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "absl/strings/str_format.h"
+#include "proto/abi/verbs.h"
 
 namespace vrnic::agent {
 namespace {
@@ -30,8 +31,9 @@ uint8_t CodeOf(std::span<const Code> codes, uint32_t value) {
 }
 
 uint32_t CapabilityFlags(const v1::Device& device) {
-  uint32_t flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_PORT_ACTIVE_EVENT |
-                   IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
+  uint32_t flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID;
+  if (device.protocol() != v1::PROTOCOL_IWARP) flags |= IBV_DEVICE_RC_RNR_NAK_GEN;
+  if (HasFeature(device, v1::FEATURE_UD)) flags |= IBV_DEVICE_BAD_QKEY_CNTR;
   if (HasFeature(device, v1::FEATURE_MEMORY_WINDOWS)) {
     flags |= IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
   }
@@ -45,6 +47,11 @@ uint32_t CappedProduct(uint32_t a, uint32_t b) {
 }
 
 }  // namespace
+
+NodeKind NodeKindOf(const v1::Device& device) {
+  if (device.protocol() == v1::PROTOCOL_IWARP) return {IBV_NODE_RNIC, "RNIC", "iw"};
+  return {IBV_NODE_CA, "CA", device.protocol() == v1::PROTOCOL_INFINIBAND ? "ib" : "roce"};
+}
 
 std::string VerbsFileName(const v1::Device& device) {
   return absl::StrFormat("uverbs%u", device.index());
@@ -71,7 +78,7 @@ ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {
       .fw_ver = identity.firmware_version(),
       .node_guid = htobe64(device.node_guid()),
       .sys_image_guid = htobe64(device.node_guid()),
-      .max_mr_size = UINT64_MAX,
+      .max_mr_size = limits.max_mr_pages() != 0 ? limits.max_mr_pages() * kPageBytes : UINT64_MAX,
       .page_size_cap = ~uint64_t{4095},
       .vendor_id = identity.vendor_id(),
       .vendor_part_id = identity.pci_device(),
@@ -79,7 +86,7 @@ ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {
       .max_qp = limits.max_qp(),
       .max_qp_wr = limits.max_qp_wr(),
       .device_cap_flags = CapabilityFlags(device),
-      .max_sge = limits.max_sge(),
+      .max_sge = std::min(limits.max_sge(), limits.max_recv_sge()),
       .max_sge_rd = limits.max_sge_rd(),
       .max_cq = limits.max_cq(),
       .max_cqe = limits.max_cqe(),
@@ -89,12 +96,12 @@ ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {
       .max_res_rd_atom = CappedProduct(limits.max_qp(), limits.max_qp_rd_atom()),
       .max_qp_init_rd_atom = limits.max_qp_init_rd_atom(),
       .atomic_cap = HasFeature(device, v1::FEATURE_ATOMICS) ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
-      .max_mw = limits.max_mw(),
+      .max_mw = HasFeature(device, v1::FEATURE_MEMORY_WINDOWS) ? limits.max_mw() : 0,
       .max_mcast_grp = limits.max_mcast_grp(),
       .max_mcast_qp_attach = limits.max_mcast_qp_attach(),
       .max_total_mcast_qp_attach =
           CappedProduct(limits.max_mcast_grp(), limits.max_mcast_qp_attach()),
-      .max_ah = limits.max_ah(),
+      .max_ah = HasFeature(device, v1::FEATURE_UD) ? limits.max_ah() : 0,
       .max_srq = limits.max_srq(),
       .max_srq_wr = limits.max_srq_wr(),
       .max_srq_sge = limits.max_srq_sge(),
@@ -106,8 +113,10 @@ ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device) {
 
 ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Port& port) {
   const bool ethernet = port.link_layer() == v1::LINK_LAYER_ETHERNET;
+  const bool roce = device.protocol() == v1::PROTOCOL_ROCE_V2;
   return {
-      .port_cap_flags = ethernet ? IBV_PORT_IP_BASED_GIDS | IBV_PORT_CM_SUP : 0U,
+      .port_cap_flags = (roce ? uint32_t{IBV_PORT_IP_BASED_GIDS} : 0) |
+                        (ethernet ? uint32_t{IBV_PORT_CM_SUP} : 0),
       .max_msg_sz = device.limits().max_message_bytes(),
       .qkey_viol_cntr = port.qkey_violations(),
       .gid_tbl_len = device.limits().gid_table_length(),
@@ -121,7 +130,7 @@ ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Por
       .phys_state = port.active() ? kPhysicalStateLinkUp : kPhysicalStateDisabled,
       .link_layer =
           ethernet ? uint8_t{IBV_LINK_LAYER_ETHERNET} : uint8_t{IBV_LINK_LAYER_INFINIBAND},
-      .flags = ethernet ? uint8_t{IBV_QPF_GRH_REQUIRED} : uint8_t{0},
+      .flags = roce ? uint8_t{IBV_QPF_GRH_REQUIRED} : uint8_t{0},
   };
 }
 

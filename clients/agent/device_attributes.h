@@ -9,7 +9,13 @@
 
 namespace vrnic::agent {
 
-inline constexpr uint8_t kChannelAdapter = 1;  // A node type.
+struct NodeKind {
+  uint8_t type;
+  const char* name;      // In sysfs.
+  const char* protocol;  // In netlink.
+};
+
+NodeKind NodeKindOf(const v1::Device& device);
 
 // Such as "uverbs0".
 std::string VerbsFileName(const v1::Device& device);

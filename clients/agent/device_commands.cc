@@ -58,7 +58,7 @@ absl::Status QueryDeviceExtended(Command& command) {
                              static_cast<uint16_t>(device.limits().max_cq_moderation_period())}};
   response.device_cap_flags_ex = response.base.device_cap_flags;
   if (HasFeature(device, v1::FEATURE_TIMESTAMPS)) {
-    response.timestamp_mask = INT64_MAX;
+    response.timestamp_mask = command.provider().timestamp_mask();
     response.hca_core_clock = kDeviceClockKilohertz;
   }
   command.provider().AnswerDevice(command);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "clients/agent/cm_file.h"
+#include "clients/agent/commands.h"
 
 namespace vrnic::agent {
 namespace {
@@ -57,6 +58,8 @@ absl::Status ServeFile(Exchange& exchange) {
       return file->ioctl ? file->ioctl(exchange) : Error(ENOTTY, "the file has no ioctl");
     case abi::AgentVerb::kClose:
       return file->close ? file->close(exchange) : absl::OkStatus();
+    case abi::AgentVerb::kResolve:
+      return ResolveAddress(exchange);
     default:
       return Error(EINVAL, "the agent has no verb %u", static_cast<uint32_t>(call.verb));
   }

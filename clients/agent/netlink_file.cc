@@ -75,9 +75,8 @@ NetlinkBody DescribeDevice(const v1::Device& device) {
   body.PutText(RDMA_NLDEV_ATTR_FW_VERSION, FirmwareVersion(device));
   body.Put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, device.node_guid());
   body.Put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, device.node_guid());
-  body.Put<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, kChannelAdapter);
-  body.PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL,
-               device.ports(0).link_layer() == v1::LINK_LAYER_ETHERNET ? "roce" : "ib");
+  body.Put<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, NodeKindOf(device).type);
+  body.PutText(RDMA_NLDEV_ATTR_DEV_PROTOCOL, NodeKindOf(device).protocol);
   return body;
 }
 

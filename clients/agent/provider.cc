@@ -1,26 +1,65 @@
 #include "clients/agent/provider.h"
 
+#include <bit>
+
+#include "proto/abi/verbs.h"
+
 namespace vrnic::agent {
 namespace {
 
-constexpr const Provider& (*kProviders[])() = {Mlx5Provider};
+constexpr const Provider& (*kProviders[])() = {Mlx5Provider, Mlx4Provider, HnsProvider,
+                                               ErdmaProvider, SiwProvider};
 
-}  // namespace
+bool LiesOutside(const Range& part, const Range& buffer) {
+  return part.length != 0 && part.address - buffer.address >= buffer.length;
+}
 
-absl::Status QueueLayout::Share(Command& command) const {
-  constexpr uint32_t kFlags = abi::MemoryNeed::kRing | abi::MemoryNeed::kWritable;
-  if (buffer.length != 0) command.Need(kBufferRole, buffer, kFlags);
-  command.Need(kRecordRole, record, kFlags);
-  // A record shares its page with others, so another thread may have been moving the page while
-  // the library cleared it.
+// A record shares its page with others, so another thread may have been moving the page while the
+// library cleared it.
+absl::Status ShareRecord(Command& command, MemoryRole role, const Range& record) {
+  command.Need(role, record, kRingNeed);
   return command.exchange().Write(record.address, std::vector<std::byte>(record.length));
 }
 
-absl::Status QueueLayout::Locate(const Command& command, const RingLayout& layout,
-                                 v1::Ring& located) const {
-  located.set_stride(layout.stride);
-  VRNIC_RETURN_IF_ERROR(command.Locate(kBufferRole, layout.entries, *located.mutable_entries()));
-  return command.Locate(kRecordRole, record, *located.mutable_record());
+}  // namespace
+
+uint64_t RingBytes(uint64_t count, uint32_t stride) { return std::bit_ceil(count) * stride; }
+
+uint64_t InCardPages(uint64_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
+
+absl::Status RingLayout::Locate(const Command& command, v1::Ring& located) const {
+  located.set_stride(stride);
+  if (record.length != 0) VRNIC_RETURN_IF_ERROR(command.Locate(record, *located.mutable_record()));
+  if (extra.length != 0) VRNIC_RETURN_IF_ERROR(command.Locate(extra, *located.mutable_extra()));
+  return command.Locate(entries, *located.mutable_entries());
+}
+
+absl::Status QueueLayout::Share(Command& command) const {
+  if (buffer.length != 0) {
+    command.Need(kBufferRole, buffer, allocate_buffer ? abi::MemoryNeed::kInFile : kRingNeed);
+  }
+  if (LiesOutside(ring.record, buffer)) {
+    VRNIC_RETURN_IF_ERROR(ShareRecord(command, kRecordRole, ring.record));
+  }
+  if (allocate_extra) {
+    command.Need(kExtraRole, ring.extra, abi::MemoryNeed::kInLibrary | kRingNeed);
+  } else if (LiesOutside(ring.extra, buffer)) {
+    command.Need(kExtraRole, ring.extra, kRingNeed);
+  } else if (LiesOutside(receive_ring.record, buffer) &&
+             LiesOutside(receive_ring.record, ring.record)) {
+    return ShareRecord(command, kExtraRole, receive_ring.record);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<QueueLayout> Provider::ResizedCqLayout(const Command& /*command*/,
+                                                      uint32_t /*cqe*/) const {
+  return Error(EOPNOTSUPP, "the %s driver cannot resize a CQ", std::string(name()));
+}
+
+absl::StatusOr<QueueLayout> Provider::SrqLayout(const Command& /*command*/, uint32_t /*max_wr*/,
+                                                uint32_t /*max_sge*/) const {
+  return Error(EOPNOTSUPP, "this card has no SRQs");
 }
 
 absl::StatusOr<const Provider*> FindProvider(uint32_t driver) {

@@ -2,6 +2,10 @@
 // other. Each provider has one file, and nothing else in the agent knows a vendor.
 #pragma once
 
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/ib_user_verbs.h>
+#include <unistd.h>
+
 #include <optional>
 #include <string_view>
 
@@ -16,25 +20,50 @@ struct MissingFeature {
   std::optional<uint16_t> method;  // Absent for all the object's.
 };
 
+// The bytes of the smallest ring that has `count` entries. It always has one.
+uint64_t RingBytes(uint64_t count, uint32_t stride);
+// Rounds up to the 4 KiB pages that a card has on any host.
+uint64_t InCardPages(uint64_t bytes);
+
+// Each range is of length 0 if the ring has no such part.
 struct RingLayout {
-  Range entries;  // Of length 0 if there is no such ring.
+  uint32_t count() const { return stride != 0 ? entries.length / stride : 0; }
+  // Says where the library has put the ring, once it has been shared.
+  absl::Status Locate(const Command& command, v1::Ring& located) const;
+
+  Range entries;
   uint32_t stride = 0;
+  Range record;
+  Range extra;
 };
 
-// Where the library has put a CQ, an SRQ or a QP.
+// Where the library has put a CQ, an SRQ or a QP. Outside the buffer it may have the first ring's
+// record, and one thing more.
 struct QueueLayout {
-  Range buffer;  // Has the rings.
-  Range record;
+  // Asks the library to share it all.
+  absl::Status Share(Command& command) const;
+
+  Range buffer;             // Has the rings.
   RingLayout ring;          // For a QP, the send ring.
   RingLayout receive_ring;  // Only for a QP.
   uint32_t user_index = 0;
-
-  // Asks the library to share the buffer and the record.
-  absl::Status Share(Command& command) const;
-  // Afterwards, says where it has put one of the rings.
-  absl::Status Locate(const Command& command, const RingLayout& layout, v1::Ring& located) const;
+  // The preload library places these, and Command::AllocatedAt says where.
+  bool allocate_buffer = false;  // In the device's file.
+  bool allocate_extra = false;   // The first ring's, which is one word.
+  uint64_t wrappers_record = 0;  // As abi::NewQueue::record.
 };
 
+// What a program asks of a new QP.
+struct QpShape {
+  v1::QpType type;
+  bool has_srq;
+  uint32_t max_send_wr;
+  uint32_t max_recv_wr;
+  uint32_t max_send_sge;
+  uint32_t max_recv_sge;
+};
+
+// What a provider does not override, its driver refuses or has nothing to add to.
 class Provider {
  public:
   virtual ~Provider() = default;
@@ -43,33 +72,40 @@ class Provider {
   virtual uint32_t driver() const = 0;        // An rdma_driver_id.
   virtual uint32_t abi_version() const = 0;
 
-  // Whether each CQ of the library has room for an ibv_cq_ex, and each QP for an ibv_qp_ex.
-  virtual bool HasExtendedQueues() const = 0;
-  virtual std::span<const MissingFeature> MissingFeatures() const = 0;
+  virtual abi::NewQueue::Kind queue_kind() const { return abi::NewQueue::kPlain; }
+  // The bits of the clock that a completion has, if the card has timestamps.
+  virtual uint64_t timestamp_mask() const { return INT64_MAX; }
+  virtual std::span<const MissingFeature> MissingFeatures() const { return {}; }
 
   // The device's file is plain memory, in which the library maps what it takes for registers.
-  virtual uint64_t RegisterBytes() const = 0;
-  virtual absl::Status FillRegisters(int file) const = 0;
+  virtual uint64_t FileBytes() const { return getpagesize(); }
+  virtual absl::Status FillRegisters(int /*file*/) const { return absl::OkStatus(); }
 
   // These read the provider's request, before the daemon is called.
-  virtual absl::Status CheckContext(const Command& command) const = 0;
+  virtual absl::Status CheckContext(const Command& /*command*/) const { return absl::OkStatus(); }
   virtual absl::StatusOr<QueueLayout> CqLayout(const Command& command, uint32_t cqe) const = 0;
-  virtual absl::StatusOr<QueueLayout> ResizedCqLayout(const Command& command,
-                                                      uint32_t cqe) const = 0;
+  virtual absl::StatusOr<QueueLayout> ResizedCqLayout(const Command& command, uint32_t cqe) const;
   virtual absl::StatusOr<QueueLayout> SrqLayout(const Command& command, uint32_t max_wr,
-                                                uint32_t max_sge) const = 0;
-  virtual absl::StatusOr<QueueLayout> QpLayout(const Command& command) const = 0;
+                                                uint32_t max_sge) const;
+  virtual absl::StatusOr<QueueLayout> QpLayout(const Command& command, const QpShape& qp) const = 0;
 
-  // These write the provider's response, which is otherwise zero.
+  // These write the provider's response, which is otherwise zero, and may amend the core's.
   virtual void AnswerContext(Command& command, const v1::Device& device) const = 0;
-  virtual void AnswerDevice(Command& command) const = 0;
-  virtual void AnswerPd(Command& command, uint32_t number) const = 0;
-  virtual void AnswerCq(Command& command, uint32_t number) const = 0;
-  virtual void AnswerSrq(Command& command, uint32_t number) const = 0;
-  virtual void AnswerAh(Command& command, const std::string& mac) const = 0;
+  virtual void AnswerDevice(Command& /*command*/) const {}
+  virtual void AnswerPd(Command& /*command*/, uint32_t /*number*/) const {}
+  virtual void AnswerCq(Command& command, const QueueLayout& layout, uint32_t number,
+                        ib_uverbs_create_cq_resp& response) const = 0;
+  virtual void AnswerSrq(Command& /*command*/, uint32_t /*number*/) const {}
+  virtual void AnswerQp(Command& /*command*/, const QueueLayout& /*layout*/,
+                        ib_uverbs_create_qp_resp& /*response*/) const {}
+  virtual void AnswerAh(Command& /*command*/, const std::string& /*mac*/) const {}
 };
 
+const Provider& ErdmaProvider();
+const Provider& HnsProvider();
+const Provider& Mlx4Provider();
 const Provider& Mlx5Provider();
+const Provider& SiwProvider();
 
 absl::StatusOr<const Provider*> FindProvider(uint32_t driver);
 absl::StatusOr<const Provider*> FindProvider(const v1::Device& device);

@@ -63,10 +63,10 @@ class Mlx5 : public Provider {
   std::string_view name() const override { return "mlx5"; }
   uint32_t driver() const override { return RDMA_DRIVER_MLX5; }
   uint32_t abi_version() const override { return MLX5_IB_UVERBS_ABI_VERSION; }
-  bool HasExtendedQueues() const override { return true; }
+  abi::NewQueue::Kind queue_kind() const override { return abi::NewQueue::kExtended; }
   std::span<const MissingFeature> MissingFeatures() const override { return kMlx5MissingFeatures; }
 
-  uint64_t RegisterBytes() const override {
+  uint64_t FileBytes() const override {
     return Mlx5MapOffset(MLX5_IB_MMAP_ALLOC_WC, kMlx5DynamicRegisters / kMlx5RegistersPerPage + 1);
   }
 
@@ -106,7 +106,7 @@ class Mlx5 : public Provider {
       return Error(EOPNOTSUPP, "vrnic does not support compressed or padded CQEs");
     }
     VRNIC_ASSIGN_OR_RETURN(auto layout, Mlx5CqLayout(request.buf_addr, cqe, request.cqe_size));
-    layout.record = {request.db_addr, kMlx5RecordBytes};
+    layout.ring.record = {request.db_addr, kMlx5RecordBytes};
     return layout;
   }
 
@@ -126,11 +126,11 @@ class Mlx5 : public Provider {
     const uint32_t stride = std::bit_ceil((1 + std::max(max_sge, 1U)) * kMlx5Segment);
     const Range entries{request.buf_addr, std::bit_ceil(max_wr + uint64_t{1}) * stride};
     return QueueLayout{.buffer = entries,
-                       .record = {request.db_addr, kMlx5RecordBytes},
-                       .ring = {entries, stride}};
+                       .ring = {entries, stride, {request.db_addr, kMlx5RecordBytes}}};
   }
 
-  absl::StatusOr<QueueLayout> QpLayout(const Command& command) const override {
+  absl::StatusOr<QueueLayout> QpLayout(const Command& command,
+                                       const QpShape& /*qp*/) const override {
     const auto request = command.ProviderRequest<mlx5_ib_create_qp>();
     if ((request.flags & ~kMlx5QpFlags) != 0) {
       return Error(EOPNOTSUPP, "vrnic does not support the mlx5 QP flags %#x",
@@ -142,10 +142,10 @@ class Mlx5 : public Provider {
     const Range receives{request.buf_addr, uint64_t{request.rq_wqe_count} << request.rq_wqe_shift};
     const Range sends{receives.address + receives.length,
                       uint64_t{request.sq_wqe_count} * kMlx5BasicBlock};
+    const Range record{request.db_addr, kMlx5RecordBytes};
     return QueueLayout{.buffer = {request.buf_addr, receives.length + sends.length},
-                       .record = {request.db_addr, kMlx5RecordBytes},
-                       .ring = {sends, kMlx5BasicBlock},
-                       .receive_ring = {receives, 1U << request.rq_wqe_shift},
+                       .ring = {sends, kMlx5BasicBlock, record},
+                       .receive_ring = {receives, 1U << request.rq_wqe_shift, record},
                        .user_index = request.uidx};
   }
 
@@ -184,7 +184,8 @@ class Mlx5 : public Provider {
     command.RespondToProvider(mlx5_ib_alloc_pd_resp{.pdn = number});
   }
 
-  void AnswerCq(Command& command, uint32_t number) const override {
+  void AnswerCq(Command& command, const QueueLayout& /*layout*/, uint32_t number,
+                ib_uverbs_create_cq_resp& /*response*/) const override {
     command.RespondToProvider(mlx5_ib_create_cq_resp{.cqn = number});
   }
 

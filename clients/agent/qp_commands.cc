@@ -12,8 +12,9 @@ namespace {
 constexpr uint32_t kStandardQpAttributes = (IBV_QP_DEST_QPN << 1) - 1;
 
 std::string GidBytes(const uint8_t (&gid)[16]) { return {std::begin(gid), std::end(gid)}; }
+std::string GidBytes(const ibv_gid& gid) { return GidBytes(gid.raw); }
 
-// Linux has two layouts for an address, with the same names in them.
+// There are three layouts for an address, with the same names in them.
 template <typename Path, typename Route>
 v1::AddressVector ToAddressVector(const Path& path, const Route& route) {
   v1::AddressVector address;
@@ -125,7 +126,13 @@ absl::StatusOr<v1::QpType> ToQpType(uint8_t type) {
 template <typename Given>
 absl::Status MakeQp(Command& command, const Given& given) {
   VRNIC_ASSIGN_OR_RETURN(const v1::QpType type, ToQpType(given.qp_type));
-  VRNIC_ASSIGN_OR_RETURN(const QueueLayout layout, command.provider().QpLayout(command));
+  const QpShape shape{type,
+                      given.is_srq != 0,
+                      given.max_send_wr,
+                      given.max_recv_wr,
+                      given.max_send_sge,
+                      given.max_recv_sge};
+  VRNIC_ASSIGN_OR_RETURN(const QueueLayout layout, command.provider().QpLayout(command, shape));
   if (!command.prepared()) return layout.Share(command);
 
   auto request = command.About<v1::CreateQpRequest>();
@@ -144,11 +151,10 @@ absl::Status MakeQp(Command& command, const Given& given) {
   capacity.set_max_recv_sge(given.is_srq != 0 ? 0 : given.max_recv_sge);
   capacity.set_max_inline_data(given.max_inline_data);
   if (layout.ring.entries.length != 0) {
-    VRNIC_RETURN_IF_ERROR(layout.Locate(command, layout.ring, *request.mutable_send_ring()));
+    VRNIC_RETURN_IF_ERROR(layout.ring.Locate(command, *request.mutable_send_ring()));
   }
   if (layout.receive_ring.entries.length != 0) {
-    VRNIC_RETURN_IF_ERROR(
-        layout.Locate(command, layout.receive_ring, *request.mutable_receive_ring()));
+    VRNIC_RETURN_IF_ERROR(layout.receive_ring.Locate(command, *request.mutable_receive_ring()));
   }
   request.set_signal_all(given.sq_sig_all != 0);
   request.set_cookie(given.user_handle);
@@ -156,11 +162,15 @@ absl::Status MakeQp(Command& command, const Given& given) {
 
   VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::CreateQp, request));
   command.Concerns(abi::ObjectId::kQp, qp.handle());
-  command.answer().queue = {given.user_handle, command.provider().HasExtendedQueues()};
-  return command.Respond(ib_uverbs_ex_create_qp_resp{
+  command.answer().queue = {given.user_handle, command.provider().queue_kind()};
+  command.answer().used_queues.Add({abi::ObjectId::kCq, given.send_cq_handle});
+  command.answer().used_queues.Add({abi::ObjectId::kCq, given.recv_cq_handle});
+  ib_uverbs_ex_create_qp_resp response{
       .base = {qp.handle(), qp.number(), capacity.max_send_wr(), capacity.max_recv_wr(),
                capacity.max_send_sge(), capacity.max_recv_sge(), capacity.max_inline_data()},
-      .response_length = command.ResponseLength<ib_uverbs_ex_create_qp_resp>()});
+      .response_length = command.ResponseLength<ib_uverbs_ex_create_qp_resp>()};
+  command.provider().AnswerQp(command, layout, response.base);
+  return command.Respond(response);
 }
 
 template <typename Given>
@@ -193,6 +203,7 @@ absl::Status ModifyQp(Command& command) {
   const auto given = command.Request<ib_uverbs_modify_qp>();
   auto request = command.About<v1::ModifyQpRequest>(given.qp_handle);
   VRNIC_ASSIGN_OR_RETURN(*request.mutable_attributes(), ToQpAttributes(given));
+  command.answer().used_queues.Add({abi::ObjectId::kQp, given.qp_handle});
   return command.exchange().Change(&Verbs::ModifyQp, request).status();
 }
 
@@ -255,6 +266,18 @@ absl::Status CreateAh(Command& command) {
   VRNIC_ASSIGN_OR_RETURN(const auto ah, command.exchange().Change(&Verbs::CreateAh, request));
   command.provider().AnswerAh(command, ah.mac());
   return command.Respond(ib_uverbs_create_ah_resp{.ah_handle = ah.handle()});
+}
+
+absl::Status ResolveAddress(Exchange& exchange) {
+  VRNIC_RETURN_IF_ERROR(RequireContext(exchange));
+  VRNIC_ASSIGN_OR_RETURN(const Bytes bytes,
+                         exchange.Read(exchange.call().address, sizeof(ibv_ah_attr)));
+  const auto given = Decode<ibv_ah_attr>(bytes);
+  v1::ResolveAddressRequest request;
+  request.set_context(exchange.call().file.context);
+  *request.mutable_address() = ToAddressVector(given, given.grh);
+  VRNIC_ASSIGN_OR_RETURN(const auto found, exchange.Ask(&Verbs::ResolveAddress, request));
+  return exchange.Write(0, std::as_bytes(std::span(found.mac())));
 }
 
 absl::Status DestroyAh(Command& command) {

@@ -7,7 +7,6 @@
 namespace vrnic::agent {
 namespace {
 
-// Every completion has a timestamp, whether asked for or not.
 constexpr uint32_t kKnownCqFlags =
     IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 
@@ -21,10 +20,11 @@ absl::Status MakeCq(Command& command, const ib_uverbs_ex_create_cq& given) {
     return layout.Share(command);
   }
   auto request = command.About<v1::CreateCqRequest>();
-  VRNIC_RETURN_IF_ERROR(layout.Locate(command, layout.ring, *request.mutable_ring()));
+  VRNIC_RETURN_IF_ERROR(layout.ring.Locate(command, *request.mutable_ring()));
   request.set_cookie(given.user_handle);
   request.set_completion_vector(given.comp_vector);
   request.set_ignore_overrun((given.flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0);
+  request.set_timestamps((given.flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) != 0);
   if (given.comp_channel >= 0) {
     const abi::FileState& channel = command.exchange().call().named_file;
     if (channel.kind != abi::FileKind::kCompletionChannel || channel.context != command.context()) {
@@ -34,11 +34,13 @@ absl::Status MakeCq(Command& command, const ib_uverbs_ex_create_cq& given) {
   }
   VRNIC_ASSIGN_OR_RETURN(const auto cq, command.exchange().Change(&Verbs::CreateCq, request));
   command.Concerns(abi::ObjectId::kCq, cq.handle());
-  command.answer().queue = {given.user_handle, command.provider().HasExtendedQueues()};
-  command.provider().AnswerCq(command, cq.number());
-  return command.Respond(ib_uverbs_ex_create_cq_resp{
+  command.answer().queue = {given.user_handle, command.provider().queue_kind(),
+                            layout.wrappers_record};
+  ib_uverbs_ex_create_cq_resp response{
       .base = {cq.handle(), cq.capacity()},
-      .response_length = command.ResponseLength<ib_uverbs_ex_create_cq_resp>()});
+      .response_length = command.ResponseLength<ib_uverbs_ex_create_cq_resp>()};
+  command.provider().AnswerCq(command, layout, cq.number(), response.base);
+  return command.Respond(response);
 }
 
 template <typename Given>
@@ -47,13 +49,16 @@ absl::Status MakeSrq(Command& command, const Given& given) {
                          command.provider().SrqLayout(command, given.max_wr, given.max_sge));
   if (!command.prepared()) return layout.Share(command);
   auto request = command.About<v1::CreateSrqRequest>();
-  VRNIC_RETURN_IF_ERROR(layout.Locate(command, layout.ring, *request.mutable_ring()));
+  VRNIC_RETURN_IF_ERROR(layout.ring.Locate(command, *request.mutable_ring()));
   request.set_pd(given.pd_handle);
   request.set_cookie(given.user_handle);
   request.set_max_wr(given.max_wr);
   request.set_max_sge(given.max_sge);
   VRNIC_ASSIGN_OR_RETURN(const auto srq, command.exchange().Change(&Verbs::CreateSrq, request));
   command.Concerns(abi::ObjectId::kSrq, srq.handle());
+  if (layout.wrappers_record != 0) {
+    command.answer().queue = {.object = given.user_handle, .record = layout.wrappers_record};
+  }
   command.provider().AnswerSrq(command, srq.number());
   return command.Respond(ib_uverbs_create_srq_resp{srq.handle(), given.max_wr, given.max_sge});
 }
@@ -91,12 +96,11 @@ absl::Status ResizeCq(Command& command) {
                          command.provider().ResizedCqLayout(command, given.cqe));
   command.Concerns(abi::ObjectId::kCq, given.cq_handle);
   if (!command.prepared()) {
-    command.Need(kBufferRole, layout.buffer, abi::MemoryNeed::kRing | abi::MemoryNeed::kWritable);
+    command.Need(kBufferRole, layout.buffer, kRingNeed);
     return absl::OkStatus();
   }
   auto request = command.About<v1::ResizeCqRequest>(given.cq_handle);
-  VRNIC_RETURN_IF_ERROR(
-      command.Locate(kBufferRole, layout.ring.entries, *request.mutable_entries()));
+  VRNIC_RETURN_IF_ERROR(command.Locate(layout.ring.entries, *request.mutable_entries()));
   VRNIC_ASSIGN_OR_RETURN(const auto resized, command.exchange().Change(&Verbs::ResizeCq, request));
   return command.Respond(ib_uverbs_resize_cq_resp{.cqe = resized.capacity()});
 }

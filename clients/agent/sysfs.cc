@@ -110,16 +110,19 @@ void DescribePciFolder(const Folder& folder, const v1::Device& device) {
   }
 }
 
-void DescribeDeviceFolders(const Folder& root, const v1::Device& device, const Provider& provider) {
+Folder PciFolder(const Folder& root, const v1::Device& device) {
   const uint32_t bus = device.index() + 1;
-  const Folder pci =
-      root / "sys/devices/pci0000:00" / absl::StrFormat("%04x:%02x:00.0", bus >> 8, bus & 0xff);
+  return root / "sys/devices/pci0000:00" / absl::StrFormat("%04x:%02x:00.0", bus >> 8, bus & 0xff);
+}
+
+void DescribeDeviceFolders(const Folder& root, const v1::Device& device, const Provider& provider) {
+  const Folder pci = PciFolder(root, device);
   DescribePciFolder(pci, device);
 
   const Folder card = pci / "infiniband" / device.name();
   (root / "sys/class/infiniband").Link(device.name(), card);
   card.Link("device", pci);
-  card.File("node_type", absl::StrCat(kChannelAdapter, ": CA"));
+  card.File("node_type", absl::StrCat(NodeKindOf(device).type, ": ", NodeKindOf(device).name));
   card.File("node_guid", GuidText(device.node_guid()));
   card.File("sys_image_guid", GuidText(device.node_guid()));
   card.File("node_desc", absl::StrCat("vrnic ", device.name()));
@@ -157,6 +160,21 @@ Tree DescribeDevices(const v1::ListVisibleDevicesResponse& listing) {
   for (const v1::Device& device : listing.devices()) {
     const absl::StatusOr<const Provider*> provider = FindProvider(device);
     if (provider.ok()) DescribeDeviceFolders(root, device, **provider);
+  }
+  tree.merge(DescribeCounters(listing));
+  return tree;
+}
+
+Tree DescribeCounters(const v1::ListVisibleDevicesResponse& listing) {
+  Tree tree;
+  for (const v1::Device& device : listing.devices()) {
+    const Folder card = PciFolder(Folder(tree), device) / "infiniband" / device.name();
+    for (const v1::HardwareCounter& counter : listing.hardware_counters()) {
+      const std::filesystem::path file(counter.file());
+      if (counter.device() == device.index()) {
+        (card / file.parent_path()).File(file.filename(), counter.value());
+      }
+    }
   }
   return tree;
 }

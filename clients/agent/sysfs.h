@@ -20,5 +20,7 @@ struct TreeEntry {
 using Tree = std::map<std::string, TreeEntry>;
 
 Tree DescribeDevices(const v1::ListVisibleDevicesResponse& listing);
+// The part of that which changes with traffic, and the folders that lead to it.
+Tree DescribeCounters(const v1::ListVisibleDevicesResponse& listing);
 
 }  // namespace vrnic::agent

@@ -1,6 +1,8 @@
 #include "clients/agent/tree_writer.h"
 
+#include <algorithm>
 #include <fstream>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "clients/agent/sysfs.h"
@@ -71,22 +73,43 @@ void WriteTree(const fs::path& root, const Tree& wanted) {
   }
 }
 
+using Listing = v1::ListVisibleDevicesResponse;
+
+bool HaveSameDevices(const Listing& a, const Listing& b) {
+  const auto bytes = [](const v1::Device& device) { return device.SerializeAsString(); };
+  return std::ranges::equal(a.devices(), b.devices(), {}, bytes, bytes);
+}
+
+// The same devices have the same counters, in the same order.
+void WriteChangedCounters(const fs::path& root, const Listing& before, Listing changed) {
+  auto& counters = *changed.mutable_hardware_counters();
+  for (int i = std::min(counters.size(), before.hardware_counters_size()); i-- != 0;) {
+    if (counters[i].value() == before.hardware_counters(i).value()) counters.DeleteSubrange(i, 1);
+  }
+  if (counters.empty()) return;
+  for (const auto& [path, entry] : DescribeCounters(changed)) {
+    if (entry.kind == TreeEntry::kFile) WriteEntry(root, path, entry);
+  }
+}
+
 }  // namespace
 
 NamespaceTree::NamespaceTree(const fs::path& runtime_dir, uint64_t namespace_id)
     : name_(absl::StrCat(kTreesFolder, "/", namespace_id)), root_(runtime_dir / name_) {}
 
 absl::Status NamespaceTree::Update(const v1::ListVisibleDevicesResponse& listing) {
-  std::string serialized = listing.SerializeAsString();
   const std::lock_guard lock(mutex_);
   try {
-    if (written_ == serialized && fs::exists(root_)) return absl::OkStatus();
-    written_.reset();
-    WriteTree(root_, DescribeDevices(listing));
+    const auto before = std::exchange(written_, std::nullopt);
+    if (before && HaveSameDevices(*before, listing) && fs::exists(root_)) {
+      WriteChangedCounters(root_, *before, listing);
+    } else {
+      WriteTree(root_, DescribeDevices(listing));
+    }
   } catch (const std::system_error& error) {
     return Error(EIO, "cannot write %s: %s", root_.string(), error.what());
   }
-  written_ = std::move(serialized);
+  written_ = listing;
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "vrnic/v1/verbs.pb.h"
@@ -26,7 +27,7 @@ class NamespaceTree {
   std::string name_;
   std::filesystem::path root_;
   std::mutex mutex_;
-  std::optional<std::string> written_;  // The listing that is on disk.
+  std::optional<v1::ListVisibleDevicesResponse> written_;  // The listing that is on disk.
 };
 
 class TreeWriter {

@@ -56,13 +56,14 @@ absl::Status OpenVerbsFile(Exchange& exchange, const std::string& name) {
   for (const v1::Device& device : listing.devices()) {
     if (VerbsFileName(device) != name) continue;
     VRNIC_ASSIGN_OR_RETURN(const Provider* provider, FindProvider(device));
-    ipc::UniqueFd registers = ipc::CreateSealedMemory("vrnic-uverbs", provider->RegisterBytes());
+    ipc::UniqueFd registers = ipc::CreateSealedMemory("vrnic-uverbs", provider->FileBytes());
     if (!registers.valid()) return SystemError("making the device's file");
     VRNIC_RETURN_IF_ERROR(provider->FillRegisters(registers.get()));
     if (fcntl(registers.get(), F_SETFL, O_APPEND) != 0) return SystemError("setting O_APPEND");
     exchange.passed() = std::move(registers);
     exchange.answer().file = {.kind = abi::FileKind::kVerbs,
                               .device_number = VerbsDeviceNumber(device),
+                              .has_clock = HasFeature(device, v1::FEATURE_TIMESTAMPS),
                               .device_index = device.index(),
                               .driver = provider->driver()};
     return absl::OkStatus();

@@ -179,4 +179,8 @@ int ShareSegment(int memfd, uint32_t& id) {
   return CallDaemon({.verb = abi::AttachVerb::kShareSegment}, {&memfd, 1}, {}, id);
 }
 
+void WithdrawSegment(uint32_t id) {
+  CallDaemon({.verb = abi::AttachVerb::kWithdrawSegment, .argument = id}, {}, {}, id);
+}
+
 }  // namespace vrnic::preload

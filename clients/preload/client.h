@@ -38,5 +38,6 @@ const abi::AgentReply& LastReply();
 
 int ClaimDescriptor(uint32_t ticket, ipc::UniqueFd& claimed);
 int ShareSegment(int memfd, uint32_t& id);
+void WithdrawSegment(uint32_t id);
 
 }  // namespace vrnic::preload

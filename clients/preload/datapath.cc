@@ -1,5 +1,7 @@
 #include "clients/preload/datapath.h"
 
+#include <rdma/ib_user_verbs.h>
+
 #include <ctime>
 
 #include "clients/preload/client.h"
@@ -13,7 +15,11 @@ namespace {
 constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
 constexpr int64_t kDaemonCheckNanoseconds = kNanosecondsPerSecond / 10;
 
+// Other objects' handles follow the doorbell slots, and no card has this many of them all together.
+constexpr size_t kMostSrqHandles = 1 << 25;
+
 constinit std::atomic<int64_t> next_daemon_check = 0;
+constinit thread_local bool posting_send = false;
 
 int64_t Nanoseconds(clockid_t clock) {
   timespec now;
@@ -51,7 +57,9 @@ int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
     *refused = requests;
     return EIO;
   }
+  posting_send = true;
   const int error = datapath->provider.post_send(qp, requests, refused);
+  posting_send = false;
   datapath->doorbell.Ring(qp->handle);
   return error;
 }
@@ -67,6 +75,22 @@ int PostReceive(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
   return error;
 }
 
+int PostSharedReceive(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
+  const Datapath* datapath = LiveDatapath(srq->context);
+  if (datapath == nullptr) {
+    *refused = requests;
+    return EIO;
+  }
+  const int error = datapath->provider.post_srq_recv(srq, requests, refused);
+  uint32_t posted = 0;
+  for (const ibv_recv_wr* end = error != 0 ? *refused : nullptr; requests != end; ++posted) {
+    requests = requests->next;
+  }
+  // Another thread may overtake this one, but its receives lie behind these in the ring.
+  std::atomic_ref(*datapath->srq_records[srq->handle]).fetch_add(posted);
+  return error;
+}
+
 int BindWindow(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
   const Datapath* datapath = LiveDatapath(qp->context);
   if (datapath == nullptr) return EIO;
@@ -79,6 +103,10 @@ int ArmCq(ibv_cq* cq, int solicited_only) {
   const Datapath* datapath = LiveDatapath(cq->context);
   if (datapath == nullptr) return EIO;
   const int error = datapath->provider.req_notify_cq(cq, solicited_only);
+  if (uint32_t* record = datapath->queues[cq->handle].arm_record) {
+    std::atomic_ref(*record).fetch_or(solicited_only != 0 ? abi::kArmedForSolicited
+                                                          : abi::kArmedForAny);
+  }
   datapath->doorbell.RingNow(cq->handle);
   return error;
 }
@@ -105,7 +133,7 @@ int CompleteSends(ibv_qp_ex* qp) {
     qp->wr_abort(qp);
     return EIO;
   }
-  const int error = file->datapath.queues[qp->qp_base.handle].send.complete(qp);
+  const int error = file->datapath.queues[qp->qp_base.handle].complete_sends(qp);
   file->datapath.doorbell.Ring(qp->qp_base.handle);
   return error;
 }
@@ -115,10 +143,10 @@ int CompleteSends(ibv_qp_ex* qp) {
 void StartSends(ibv_qp_ex* qp) {
   const File* file = FileOf(qp->qp_base.context);
   if (file == nullptr) return;
-  QueueFunctions& functions = file->datapath.queues[qp->qp_base.handle];
-  functions.send.start(qp);
+  WrappedQueue& functions = file->datapath.queues[qp->qp_base.handle];
+  functions.start_sends(qp);
   if (qp->wr_complete != CompleteSends) {
-    functions.send.complete = std::exchange(qp->wr_complete, CompleteSends);
+    functions.complete_sends = std::exchange(qp->wr_complete, CompleteSends);
   }
 }
 
@@ -141,6 +169,23 @@ ibv_context* ContextOfQueue(const File& file, uint64_t address) {
   return reinterpret_cast<ibv_context*>(context_address);
 }
 
+// Another thread may be calling it, and must find the provider's own function kept.
+template <typename Function>
+void Wrap(Function*& function, Function* wrapper, Function*& kept) {
+  if (function == nullptr || function == wrapper) return;
+  kept = function;
+  std::atomic_ref(function).store(wrapper, std::memory_order_release);
+}
+
+void WrapSrq(Datapath& datapath, ibv_context& context, uint32_t handle, uint32_t* record) {
+  if (datapath.srq_records == nullptr) {
+    datapath.srq_records = MapArray<uint32_t*>(kMostSrqHandles);
+    if (datapath.srq_records == nullptr) return Complain("no memory to follow SRQs");
+    context.ops.post_srq_recv = PostSharedReceive;
+  }
+  if (handle < kMostSrqHandles) datapath.srq_records[handle] = record;
+}
+
 }  // namespace
 
 int OpenDatapath(Datapath& datapath, const abi::AgentAnswer& answer) {
@@ -157,7 +202,7 @@ int OpenDatapath(Datapath& datapath, const abi::AgentAnswer& answer) {
     if (const int error = ClaimDescriptor(*ticket++, eventfd)) return error;
     if (!Keep(*keeper++, std::move(eventfd))) return EMFILE;
   }
-  datapath.queues = MapArray<QueueFunctions>(abi::kDoorbellSlots);
+  datapath.queues = MapArray<WrappedQueue>(abi::kDoorbellSlots);
   return datapath.queues != nullptr ? 0 : ENOMEM;
 }
 
@@ -166,6 +211,7 @@ void CloseDatapath(Datapath& datapath) {
   for (int& keeper : datapath.doorbell.eventfds) Drop(keeper);
   UnmapArray(datapath.doorbell.page, 1);
   UnmapArray(datapath.queues, abi::kDoorbellSlots);
+  UnmapArray(datapath.srq_records, kMostSrqHandles);
   datapath = {};
 }
 
@@ -181,25 +227,48 @@ void WrapContext(ibv_context* context) {
   ops.bind_mw = BindWindow;
   ops.req_notify_cq = ArmCq;
   ops.poll_cq = PollCq;
-  if (verbs_context* extended = verbs_get_ctx_op(context, query_rt_values)) {
-    extended->query_rt_values = QueryClock;
-  }
+  verbs_context* extended = verbs_get_ctx_op(context, query_rt_values);
+  if (extended != nullptr && file->state.has_clock != 0) extended->query_rt_values = QueryClock;
 }
 
 void WrapQueue(File& file, abi::ObjectId id, const abi::NewQueue& queue) {
   ibv_context* context = ContextOfQueue(file, queue.object);
   if (context == nullptr || file.datapath.queues == nullptr) return;
   WrapContext(context);
-  if (queue.extended == 0 || id.handle >= abi::kDoorbellSlots) return;
+  auto* record = reinterpret_cast<uint32_t*>(queue.record);
+  if (id.kind == abi::ObjectId::kSrq) return WrapSrq(file.datapath, *context, id.handle, record);
+  if (id.handle >= abi::kDoorbellSlots) return;
+  file.datapath.queues[id.handle] = {.to_wrap = queue.kind != abi::NewQueue::kPlain
+                                                    ? reinterpret_cast<void*>(queue.object)
+                                                    : nullptr,
+                                     .arm_record = record};
+  if (queue.kind == abi::NewQueue::kExtended) WrapExtendedQueue(file.datapath, id);
+}
 
-  QueueFunctions& functions = file.datapath.queues[id.handle];
+void WrapExtendedQueue(Datapath& datapath, abi::ObjectId id) {
+  if (datapath.queues == nullptr || id.handle >= abi::kDoorbellSlots) return;
+  WrappedQueue& queue = datapath.queues[id.handle];
+  void* object = queue.to_wrap;
+  if (object == nullptr) return;
+  queue.to_wrap = nullptr;
   if (id.kind == abi::ObjectId::kCq) {
-    auto* cq = reinterpret_cast<ibv_cq_ex*>(queue.object);
-    if (cq->start_poll != nullptr) functions.start_poll = std::exchange(cq->start_poll, StartPoll);
+    Wrap(static_cast<ibv_cq_ex*>(object)->start_poll, StartPoll, queue.start_poll);
   } else {
-    auto* qp = reinterpret_cast<ibv_qp_ex*>(queue.object);
-    if (qp->wr_start != nullptr) functions.send.start = std::exchange(qp->wr_start, StartSends);
+    Wrap(static_cast<ibv_qp_ex*>(object)->wr_start, StartSends, queue.start_sends);
   }
+}
+
+void ForgetQueue(Datapath& datapath, abi::ObjectId id) {
+  if (datapath.queues != nullptr && id.handle < abi::kDoorbellSlots) {
+    datapath.queues[id.handle].to_wrap = nullptr;
+  }
+}
+
+bool IsDoorbellWrite(int fd, const void* bytes, size_t size) {
+  ib_uverbs_cmd_hdr header;
+  if (!posting_send || FileAt(fd) == nullptr || size < sizeof header) return false;
+  memcpy(&header, bytes, sizeof header);
+  return header.command == IB_USER_VERBS_CMD_POST_SEND;
 }
 
 }  // namespace vrnic::preload

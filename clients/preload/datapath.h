@@ -12,19 +12,22 @@ namespace vrnic::preload {
 
 struct File;
 
-// The provider's functions for one extended queue.
-union QueueFunctions {
-  struct {
-    void (*start)(ibv_qp_ex*);
-    int (*complete)(ibv_qp_ex*);
-  } send;
+// What the wrappers need for one CQ or QP.
+struct WrappedQueue {
+  // The provider's functions, if the queue is an extended one.
+  void (*start_sends)(ibv_qp_ex*);
+  int (*complete_sends)(ibv_qp_ex*);
   int (*start_poll)(ibv_cq_ex*, ibv_poll_cq_attr*);
+
+  void* to_wrap;  // The extended queue, until its functions have been wrapped.
+  uint32_t* arm_record;
 };
 
 // What the wrappers need for one context.
 struct Datapath {
   ipc::DoorbellRinger doorbell;
-  QueueFunctions* queues = nullptr;  // By doorbell slot.
+  WrappedQueue* queues = nullptr;    // By doorbell slot.
+  uint32_t** srq_records = nullptr;  // By handle, if the provider keeps none.
   ibv_context_ops provider{};
 };
 
@@ -38,5 +41,13 @@ void WrapContext(ibv_context* context);
 // Wraps those of a queue that `file` has just made, and of its context. Does nothing for a program
 // that speaks to the file without libibverbs.
 void WrapQueue(File& file, abi::ObjectId id, const abi::NewQueue& queue);
+// Does what WrapQueue had to leave until the provider had finished making the queue.
+void WrapExtendedQueue(Datapath& datapath, abi::ObjectId id);
+// The object has been destroyed.
+void ForgetQueue(Datapath& datapath, abi::ObjectId id);
+
+// Whether a write() is only a provider's way of ringing from within a wrapper, which will ring for
+// it. Makes no system call.
+bool IsDoorbellWrite(int fd, const void* bytes, size_t size);
 
 }  // namespace vrnic::preload

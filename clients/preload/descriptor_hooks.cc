@@ -86,6 +86,7 @@ int CloseRange(unsigned first, unsigned last, Call close_from) {
 }  // namespace
 
 VRNIC_HOOK(ssize_t, write, (int fd, const void* bytes, size_t size)) {
+  if (IsDoorbellWrite(fd, bytes, size)) return static_cast<ssize_t>(size);
   if (MayBeCmChannel(fd) && AsksForCmEvent(bytes, size)) return TakeCmEvent(fd, bytes, size);
   if (!IsCommandFile(fd)) return next_write(fd, bytes, size);
   return AsSystemCall([&]() -> ssize_t {

@@ -44,6 +44,7 @@ void TellClosed(const abi::FileState& state) {
 void CloseFile(File& file) {
   if (IsUsable(file) && file.feed < 0) TellClosed(file.state);
   ReleaseAll(file);
+  file.rings.Close(file);
   CloseDatapath(file.datapath);
   Drop(file.feed);
   file.serial = 0;
@@ -121,8 +122,12 @@ int Prepare(const File& file, abi::AgentRequest& request, PendingMemory& memory)
 int Conclude(File& file, PendingMemory& memory) {
   const abi::AgentAnswer answer = LastReply().answer;  // Closing a file brings another reply.
   memory.GiveTo(answer.object);
-  if (answer.destroyed != 0) ReleaseObject(file, answer.object);
+  if (answer.destroyed != 0) {
+    ReleaseObject(file, answer.object);
+    ForgetQueue(file.datapath, answer.object);
+  }
   if (answer.queue.object != 0) WrapQueue(file, answer.object, answer.queue);
+  for (const abi::ObjectId used : answer.used_queues) WrapExtendedQueue(file.datapath, used);
 
   const bool opens_context = !answer.doorbell_tickets.empty();
   int error = DeliverOutput(file, LastReply().output);
@@ -229,6 +234,19 @@ int IoctlCommand(File& file, uint64_t address) {
   request.call.address = address;
   CaptureIoctl(request, address);
   return -RunCommand(file, request);
+}
+
+int ResolveAddress(const File& file, const ibv_ah_attr& address, std::span<uint8_t> mac) {
+  if (!file.live() || !OwnsLibraryState()) return -EIO;
+  abi::AgentRequest& request = NewRequest(abi::AgentVerb::kResolve);
+  request.call.file = file.state;
+  memcpy(request.memory.Add(request.call.address, sizeof address), &address, sizeof address);
+  if (const int error = AskAgent()) return -error;
+  size_t cursor = 0;
+  abi::Pieces::Piece found;
+  if (!LastReply().output.Next(cursor, found) || found.bytes.size() != mac.size()) return -EIO;
+  memcpy(mac.data(), found.bytes.data(), mac.size());
+  return 0;
 }
 
 bool AddDescriptor(int fd, File& file) {

@@ -9,6 +9,7 @@
 
 #include "clients/preload/client.h"
 #include "clients/preload/datapath.h"
+#include "clients/preload/file_rings.h"
 #include "proto/abi/agent.h"
 
 namespace vrnic::preload {
@@ -19,6 +20,7 @@ struct File {
 
   uint64_t attachment = 0;
   Datapath datapath;
+  FileRings rings;
   abi::FileState state;
   int descriptors = 0;
   int feed = -1;  // The other end of a socket, where its replies are put.
@@ -47,6 +49,9 @@ bool TakesCommands(const File& file);
 
 ssize_t WriteCommand(File& file, std::span<const iovec> parts);
 int IoctlCommand(File& file, uint64_t address);
+
+// Finds the MAC of an address's destination on the fabric.
+int ResolveAddress(const File& file, const ibv_ah_attr& address, std::span<uint8_t> mac);
 
 // `fd` has become a descriptor of `file`.
 bool AddDescriptor(int fd, File& file);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "clients/preload/files.h"
 #include "clients/preload/move_policy.h"
 #include "clients/preload/page_mover.h"
 #include "clients/preload/pins.h"
@@ -24,6 +25,9 @@ struct Holding {
   bool writable = false;
   bool only_access = false;  // It is pending, and changes nothing but `writable` of the one before.
   Span bytes;
+  // Where the library found `bytes`, if they are not the program's.
+  FileRings* file_rings = nullptr;
+  uint32_t* word = nullptr;
   HeldRun* first_run = nullptr;  // By rising address.
   HeldRun* last_run = nullptr;
 
@@ -49,6 +53,7 @@ struct Bucket {
 struct Holdings {
   Pool<Holding> pool;
   Pool<HeldRun> run_pool;
+  Pool<uint32_t> word_pool;
   Bucket* buckets = nullptr;
   Holding* newest = nullptr;     // Of those that an object has.
   Holding* lingering = nullptr;  // Those that only a pin may need, linked by `older`.
@@ -108,6 +113,8 @@ void Free(Holding* holding) {
     LetGo(held->run, holding->ring ? Use::kRing : Use::kRegion);
     holdings.run_pool.Delete(held);
   }
+  if (holding->file_rings != nullptr) holding->file_rings->Free(holding->bytes);
+  if (holding->word != nullptr) holdings.word_pool.Delete(holding->word);
   holdings.pool.Delete(holding);
 }
 
@@ -257,6 +264,28 @@ int HoldPages(Holding& holding) {
   return 0;
 }
 
+int PlaceInFile(File& file, Holding& holding, uint64_t size, abi::AgentCall& call) {
+  holding.ring = true;
+  if (const int error = file.rings.Allocate(file, size, holding.bytes)) return error;
+  holding.file_rings = &file.rings;
+  const Span block = holding.bytes;
+  call.extents.Add({block.begin, block.size(), block.begin, file.rings.segment(), holding.role});
+  return 0;
+}
+
+int PlaceInLibrary(Holding& holding, abi::AgentCall& call) {
+  holding.word = holdings.word_pool.New();
+  if (holding.word == nullptr) return ENOMEM;
+  const auto address = reinterpret_cast<uintptr_t>(holding.word);
+  holding.bytes = {address, address + sizeof *holding.word};
+  if (const int error = HoldPages(holding)) return error;
+  const Run& run = holding.first_run->run;
+  if (const int error = Publish(*run.segment)) return error;
+  call.extents.Add({address, holding.bytes.size(), run.offset + address % PageSize(),
+                    run.segment->id, holding.role});
+  return 0;
+}
+
 }  // namespace
 
 PendingMemory::~PendingMemory() {
@@ -278,6 +307,8 @@ int PendingMemory::Acquire(abi::ObjectId object, const abi::MemoryNeed& need,
               .ring = (need.flags & Need::kRing) != 0,
               .writable = (need.flags & Need::kWritable) != 0,
               .bytes = {need.address, need.address + need.length}};
+  if ((need.flags & Need::kInFile) != 0) return PlaceInFile(file_, *holding, need.length, call);
+  if ((need.flags & Need::kInLibrary) != 0) return PlaceInLibrary(*holding, call);
   if ((need.flags & (Need::kSameRange | Need::kSameAccess)) != 0) {
     const Holding* before = LinkTo(file_, object, need.role);
     if (before == nullptr) return Refuse(EINVAL, "no object has the handle %u", object.handle);

@@ -12,7 +12,7 @@ struct Holding;
 // Memory that was prepared for a command. It is released again unless the command succeeds.
 class PendingMemory {
  public:
-  explicit PendingMemory(const File& file) : file_(file) {}
+  explicit PendingMemory(File& file) : file_(file) {}
   PendingMemory(const PendingMemory&) = delete;
   PendingMemory& operator=(const PendingMemory&) = delete;
   ~PendingMemory();
@@ -25,7 +25,7 @@ class PendingMemory {
   void GiveTo(abi::ObjectId object);
 
  private:
-  const File& file_;
+  File& file_;
   Holding* holdings_[abi::MemoryNeed::kRoles] = {};
 };
 

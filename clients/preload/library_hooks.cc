@@ -1,9 +1,10 @@
-// The two symbols that are interposed on libraries other than libc.
+// The symbols that are interposed on libraries other than libc.
 #include <link.h>
 
 #include <cstring>
 
 #include "clients/preload/datapath.h"
+#include "clients/preload/files.h"
 #include "clients/preload/hook.h"
 #include "clients/preload/system.h"
 
@@ -45,6 +46,20 @@ VRNIC_EXPORT(ibv_context*, ibv_open_device, (ibv_device * device)) {
     WrapContext(context);
   }
   return context;
+}
+
+// libmlx4 and libhns call this for each address handle. libibverbs would ask the host's routes,
+// which know nothing of the fabric, and send a probe to the destination.
+VRNIC_EXPORT(int, ibv_resolve_eth_l2_from_gid,
+             (ibv_context * context, ibv_ah_attr* address, uint8_t* mac, uint16_t* vlan)) {
+  constexpr uint16_t kNoVlan = 0xffff;
+  const int result = AsSystemCall([&] {
+    const File* file = FindFile(context->cmd_fd);
+    return file != nullptr ? ResolveAddress(*file, *address, {mac, ETHERNET_LL_SIZE}) : -EBADF;
+  });
+  if (result != 0) return -errno;
+  if (vlan != nullptr) *vlan = kNoVlan;
+  return 0;
 }
 
 // AddressSanitizer refuses to start behind a preloaded library, in case that replaces malloc.

@@ -84,6 +84,8 @@ class AttachConnection {
         VRNIC_ASSIGN_OR_RETURN(reply.result, entry_.client->memory()->AddSegment(passed[0].get()));
         return absl::OkStatus();
       }
+      case abi::AttachVerb::kWithdrawSegment:
+        return entry_.client->memory()->RemoveSegment(request.argument);
       case abi::AttachVerb::kClaim: {
         VRNIC_ASSIGN_OR_RETURN(claimed, entry_.client->Claim(request.argument));
         return absl::OkStatus();

@@ -74,6 +74,10 @@ v1::Device ToMessage(const Device& device) {
   message.set_fabric(description.fabric);
   message.set_shard(description.shard);
   message.set_node_guid(device.node_guid());
+  message.set_protocol(description.protocol == Protocol::kIwarp   ? v1::PROTOCOL_IWARP
+                       : description.link == LinkLayer::kEthernet ? v1::PROTOCOL_ROCE_V2
+                                                                  : v1::PROTOCOL_INFINIBAND);
+  message.set_congestion(v1::ToProto(description.congestion));
   DescribeCard(description.card, message);
   for (const Port& port : device.ports()) *message.add_ports() = ToMessage(device, port);
   return message;
@@ -93,11 +97,15 @@ v1::Port ToMessage(const Device& device, const Port& port) {
     if (const GidEntry* entry = port.FindGid(index)) *message.add_gids() = ToMessage(index, *entry);
   }
   if (!message.gids().empty()) message.set_interface(message.gids(0).interface());
-  message.add_pkeys(kDefaultPkey);
+  if (device.description().protocol != Protocol::kIwarp) message.add_pkeys(kDefaultPkey);
   message.set_qkey_violations(port.qkey_violations());
   message.set_link_layer(port.link() == LinkLayer::kEthernet ? v1::LINK_LAYER_ETHERNET
                                                              : v1::LINK_LAYER_INFINIBAND);
   message.set_lid(port.lid());
+  if (port.link() == LinkLayer::kEthernet) {
+    for (const InterfaceAddress& each : port.addresses())
+      message.add_addresses(each.gid.ToString());
+  }
   return message;
 }
 
@@ -108,6 +116,7 @@ v1::Gid ToMessage(uint32_t index, const GidEntry& entry) {
   message.set_address(entry.address.gid.ToString());
   message.set_type(entry.type == GidType::kRoceV1   ? v1::GID_TYPE_ROCE_V1
                    : entry.type == GidType::kRoceV2 ? v1::GID_TYPE_ROCE_V2
+                   : entry.type == GidType::kIwarp  ? v1::GID_TYPE_IWARP
                                                     : v1::GID_TYPE_INFINIBAND);
   message.set_interface(entry.address.interface);
   message.set_interface_index(entry.address.interface_index);
@@ -221,9 +230,15 @@ absl::StatusOr<SharedBytes> FromMessage(const v1::SharedRange& range, const Clie
 
 absl::StatusOr<RingMemory> FromMessage(const v1::Ring& ring, const ClientMemory& memory) {
   VRNIC_ASSIGN_OR_RETURN(SharedBytes entries, FromMessage(ring.entries(), memory));
-  VRNIC_ASSIGN_OR_RETURN(SharedBytes record, FromMessage(ring.record(), memory));
   VRNIC_ASSIGN_OR_RETURN(RingView view, RingView::Create(std::move(entries), ring.stride()));
-  return RingMemory{std::move(view), std::move(record)};
+  RingMemory found{std::move(view)};
+  if (ring.has_record()) {
+    VRNIC_ASSIGN_OR_RETURN(found.record, FromMessage(ring.record(), memory));
+  }
+  if (ring.has_extra()) {
+    VRNIC_ASSIGN_OR_RETURN(found.extra, FromMessage(ring.extra(), memory));
+  }
+  return found;
 }
 
 absl::StatusOr<Gid> ParseGid(const std::string& bytes) {

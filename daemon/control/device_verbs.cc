@@ -1,13 +1,32 @@
 // Contexts, and the queries of a device and its ports.
+#include "absl/strings/str_cat.h"
 #include "daemon/control/verbs.h"
 
 namespace vrnic::daemon::verbs {
+namespace {
+
+// vrnic counts for the whole device, so each port shows the same figures.
+void AddHardwareCounters(HostedDevice& hosted, v1::ListVisibleDevicesResponse& response) {
+  const DeviceDescription& description = hosted.description();
+  for (const HardwareCounter& counter : hosted.model().counters) {
+    for (uint32_t port = 1; port <= (counter.of_device ? 1 : description.ports); ++port) {
+      v1::HardwareCounter& added = *response.add_hardware_counters();
+      const std::string file(counter.file);
+      added.set_device(description.index);
+      added.set_file(counter.of_device ? file : absl::StrCat("ports/", port, "/", file));
+      added.set_value(counter.read(hosted.device().counters()));
+    }
+  }
+}
+
+}  // namespace
 
 absl::Status ListDevices(Client& client, const v1::ListVisibleDevicesRequest& /*request*/,
                          v1::ListVisibleDevicesResponse& response) {
   for (const auto& device : client.devices()) {
     const Shard::Hold hold(device->shard());
     *response.add_devices() = ToMessage(device->device());
+    AddHardwareCounters(*device, response);
   }
   return absl::OkStatus();
 }

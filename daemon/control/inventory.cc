@@ -160,6 +160,8 @@ Devices Inventory::MakeDevices(uint64_t namespace_id, const std::shared_ptr<Netw
                                   .shard = shard,
                                   .ports = spec.ports,
                                   .link = spec.link,
+                                  .protocol = spec.protocol,
+                                  .congestion = spec.congestion,
                                   .wire = wire_ && spec.link == LinkLayer::kEthernet,
                                   .serial_base = serial_base_,
                                   .card = spec.card};

@@ -18,6 +18,16 @@ absl::Status CreateAh(Client& client, const v1::CreateAhRequest& request,
   return absl::OkStatus();
 }
 
+absl::Status ResolveAddress(Client& client, const v1::ResolveAddressRequest& request,
+                            v1::ResolveAddressResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const AddressVector address, FromMessage(request.address()));
+  VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
+  VRNIC_RETURN_IF_ERROR(context->Require(&Features::ud, "address handles"));
+  VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, context->device().Resolve(address));
+  response.set_mac(resolved.mac.data(), resolved.mac.size());
+  return absl::OkStatus();
+}
+
 absl::Status DestroyAh(Client& client, const v1::ObjectRef& request, v1::Done& /*response*/) {
   return Destroy<AddressHandle>(client, request).status();
 }

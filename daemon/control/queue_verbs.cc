@@ -26,7 +26,8 @@ absl::Status CreateCq(Client& client, const v1::CreateCqRequest& request,
                       v1::CreateCqResponse& response) {
   CompletionQueue::Spec spec{.cookie = request.cookie(),
                              .completion_vector = request.completion_vector(),
-                             .ignore_overrun = request.ignore_overrun()};
+                             .ignore_overrun = request.ignore_overrun(),
+                             .timestamps = request.timestamps()};
   VRNIC_ASSIGN_OR_RETURN(spec.ring, FromMessage(request.ring(), *client.memory()));
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
   if (request.has_channel()) {

@@ -33,6 +33,7 @@
   VERB(QuerySrq, ObjectRef, SrqAttributes)                                   \
   VERB(DestroySrq, ObjectRef, EventsRead)                                    \
   VERB(CreateAh, CreateAhRequest, CreateAhResponse)                          \
+  VERB(ResolveAddress, ResolveAddressRequest, ResolveAddressResponse)        \
   VERB(DestroyAh, ObjectRef, Done)                                           \
   VERB(CreateQp, CreateQpRequest, CreateQpResponse)                          \
   VERB(ModifyQp, ModifyQpRequest, Done)                                      \

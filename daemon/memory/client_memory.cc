@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "proto/abi/attach.h"
@@ -65,24 +66,43 @@ absl::StatusOr<uint32_t> ClientMemory::AddSegment(int memfd) {
   }
   const auto size = static_cast<uint64_t>(info.st_size);
   const std::lock_guard lock(mutex_);
-  if (segments_.size() == abi::kMaxSegments || size > abi::kMaxSharedBytes - shared_bytes_) {
+  const size_t index = std::ranges::find_if(segments_, std::logical_not()) - segments_.begin();
+  if (index == abi::kMaxSegments || size > abi::kMaxSharedBytes - shared_bytes_) {
     return Error(ENOMEM, "a client may share %d segments and %d GiB at most", abi::kMaxSegments,
                  abi::kMaxSharedBytes >> 30);
   }
   const auto segment = std::make_shared<ChargedSegment>(size);
   if (!segment->within_budget) return Error(ENOMEM, "vrnicd has no room to map another segment");
   VRNIC_ASSIGN_OR_RETURN(segment->mapping, ipc::Mapping::Create(memfd, size));
-  segments_.emplace_back(segment, &segment->mapping);
+  if (index == segments_.size()) segments_.emplace_back();
+  segments_[index] = {segment, &segment->mapping};
   shared_bytes_ += size;
-  return segments_.size();
+  return index + 1;
+}
+
+absl::Status ClientMemory::RemoveSegment(uint32_t segment) {
+  const std::lock_guard lock(mutex_);
+  VRNIC_RETURN_IF_ERROR(CheckSegment(segment));
+  // Otherwise a client could have the daemon map more than its share.
+  if (segments_[segment - 1].use_count() != 1) {
+    return Error(EBUSY, "a ring or a region still lies in segment %d", segment);
+  }
+  shared_bytes_ -= segments_[segment - 1]->bytes().size();
+  segments_[segment - 1].reset();
+  return absl::OkStatus();
+}
+
+absl::Status ClientMemory::CheckSegment(uint32_t segment) const {
+  if (segment != 0 && segment <= segments_.size() && segments_[segment - 1] != nullptr) {
+    return absl::OkStatus();
+  }
+  return Error(EINVAL, "this client has shared no segment %d", segment);
 }
 
 absl::StatusOr<SharedBytes> ClientMemory::Find(uint32_t segment, uint64_t offset,
                                                uint64_t length) const {
   const std::lock_guard lock(mutex_);
-  if (segment == 0 || segment > segments_.size()) {
-    return Error(EINVAL, "this client has shared no segment %d", segment);
-  }
+  VRNIC_RETURN_IF_ERROR(CheckSegment(segment));
   const std::span<std::byte> whole = segments_[segment - 1]->bytes();
   if (offset > whole.size() || length > whole.size() - offset) {
     return Error(EINVAL, "%d bytes at offset %d lie outside segment %d, which has %d", length,

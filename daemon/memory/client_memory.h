@@ -36,6 +36,8 @@ class ClientMemory {
 
   // Maps a sealed memfd and returns its id.
   absl::StatusOr<uint32_t> AddSegment(int memfd);
+  // Unmaps a segment that nothing lies in, and frees its id.
+  absl::Status RemoveSegment(uint32_t segment);
   absl::StatusOr<SharedBytes> Find(uint32_t segment, uint64_t offset, uint64_t length) const;
 
   bool has_descriptor() const { return descriptor_.valid(); }
@@ -52,6 +54,7 @@ class ClientMemory {
   std::atomic<int>& stalled_copies() { return stalled_copies_; }
 
  private:
+  absl::Status CheckSegment(uint32_t segment) const;
   bool CopiedAll(ssize_t copied, ssize_t wanted) const;
 
   ipc::UniqueFd descriptor_;

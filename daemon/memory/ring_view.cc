@@ -10,9 +10,10 @@ absl::StatusOr<RingView> RingView::Create(SharedBytes memory, uint32_t stride) {
   constexpr uint32_t kAlignment = 16;
   constexpr size_t kMaxEntries = size_t{1} << 24;
   const size_t size = memory.bytes.size();
-  if (stride == 0 || stride % kAlignment != 0 ||
+  if (stride == 0 || stride % sizeof(uint32_t) != 0 ||
       reinterpret_cast<uintptr_t>(memory.bytes.data()) % kAlignment != 0) {
-    return Error(EINVAL, "a ring's start and stride must be multiples of %d", kAlignment);
+    return Error(EINVAL, "a ring's start must be a multiple of %d, and its stride of 4",
+                 kAlignment);
   }
   if (size % stride != 0 || !std::has_single_bit(size / stride) || size / stride > kMaxEntries) {
     return Error(EINVAL, "a ring of %d bytes is not a power of two of %d-byte entries, up to %d",

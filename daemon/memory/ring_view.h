@@ -30,6 +30,35 @@ class RingView {
     memcpy(into.data() + tail.size(), memory_.bytes.data(), into.size() - tail.size());
   }
 
+  // The start of an entry, which must be as long.
+  template <typename Entry>
+  Entry Copy(uint32_t counter) const {
+    Entry entry;
+    memcpy(&entry, &memory_.bytes[Offset(counter)], sizeof entry);
+    return entry;
+  }
+
+  // The word that passes an entry's ownership, `offset` bytes into it.
+  uint32_t LoadWord(uint32_t counter, size_t offset) const {
+    return Word(counter, offset).load(std::memory_order_acquire);
+  }
+  void StoreWord(uint32_t counter, size_t offset, uint32_t value) const {
+    Word(counter, offset).store(value, std::memory_order_release);
+  }
+
+  // Writes the start of an entry, and the word at `kOwner` last.
+  template <size_t kOwner, typename Entry>
+  void PublishOwnedAt(uint32_t counter, const Entry& entry) const {
+    constexpr size_t kRest = kOwner + sizeof(uint32_t);
+    const auto* from = reinterpret_cast<const std::byte*>(&entry);
+    std::byte* to = &memory_.bytes[Offset(counter)];
+    uint32_t owner;
+    memcpy(&owner, from + kOwner, sizeof owner);
+    memcpy(to, from, kOwner);
+    memcpy(to + kRest, from + kRest, sizeof entry - kRest);
+    StoreWord(counter, kOwner, owner);
+  }
+
   // Writes the end of an entry. Its last four bytes, which pass ownership, are stored last.
   template <typename Entry>
   void Publish(uint32_t counter, const Entry& entry) const {
@@ -44,6 +73,9 @@ class RingView {
 
  private:
   size_t Offset(uint32_t counter) const { return size_t{counter & mask_} * stride_; }
+  std::atomic_ref<uint32_t> Word(uint32_t counter, size_t offset) const {
+    return std::atomic_ref(*reinterpret_cast<uint32_t*>(&memory_.bytes[Offset(counter) + offset]));
+  }
 
   SharedBytes memory_;
   uint32_t stride_ = 0;

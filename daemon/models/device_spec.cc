@@ -22,28 +22,107 @@ absl::Status SetNumber(uint32_t& field, const std::string& key, const std::strin
   return absl::OkStatus();
 }
 
+template <typename T>
+using Choices = std::vector<std::pair<std::string, T>>;
+
+template <typename T>
+absl::Status SetChoice(T& field, const std::string& what, const std::string& value,
+                       const Choices<T>& choices) {
+  std::vector<std::string> words;
+  for (const auto& [word, meaning] : choices) {
+    if (word == value) {
+      field = meaning;
+      return absl::OkStatus();
+    }
+    words.push_back(word);
+  }
+  return Error(EINVAL, "%s must be %s, not '%s'", what, absl::StrJoin(words, " or "), value);
+}
+
+// The first is the default.
+Choices<Congestion> CongestionChoices(Protocol protocol) {
+  if (protocol == Protocol::kIwarp)
+    return {{"cubic", Congestion::kCubic}, {"reno", Congestion::kReno}};
+  return {{"dcqcn", Congestion::kDcqcn}, {"window", Congestion::kWindow}};
+}
+
+struct SpecKey {
+  const char* name;
+  absl::Status (*set)(DeviceSpec&, const std::string& value);
+  bool (*applies)(const DeviceSpec&) = [](const DeviceSpec&) { return true; };
+};
+
+constexpr SpecKey kSpecKeys[] = {
+    {"ports",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetNumber(spec.ports, "ports", value, 1, spec.card.max_ports);
+     }},
+    {"shard",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetNumber(spec.shard.emplace(), "shard", value, 0, kMaxShards - 1);
+     }},
+    {"link",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetChoice(
+           spec.link, "link", value,
+           {{"ethernet", LinkLayer::kEthernet}, {"infiniband", LinkLayer::kInfiniband}});
+     },
+     [](const DeviceSpec& spec) { return spec.model->infiniband; }},
+    {"protocol",
+     [](DeviceSpec& spec, const std::string& value) {
+       VRNIC_RETURN_IF_ERROR(SetChoice(spec.protocol, "protocol", value,
+                                       {{"iwarp", Protocol::kIwarp}, {"rocev2", Protocol::kRoce}}));
+       if (spec.protocol == Protocol::kRoce) spec.card = *spec.model->card_on_roce;
+       spec.congestion = CongestionChoices(spec.protocol).front().second;
+       return absl::OkStatus();
+     },
+     [](const DeviceSpec& spec) { return spec.model->card_on_roce != nullptr; }},
+    {"congestion",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetChoice(
+           spec.congestion,
+           spec.protocol == Protocol::kIwarp ? "congestion on iWARP" : "congestion on RoCEv2",
+           value, CongestionChoices(spec.protocol));
+     },
+     [](const DeviceSpec& spec) { return spec.card.features.congestion_choice; }},
+    {"fabric",
+     [](DeviceSpec& spec, const std::string& value) {
+       spec.fabric = value;
+       return value.empty() ? Error(EINVAL, "fabric needs a name") : absl::OkStatus();
+     }},
+    {"address",
+     [](DeviceSpec& spec, const std::string& value) {
+       spec.address = Gid::Parse(value);
+       if (spec.address && !spec.address->IsMulticast()) return absl::OkStatus();
+       return Error(EINVAL, "address must be a unicast IPv4 or IPv6 address, not '%s'", value);
+     }},
+};
+
 absl::Status SetOption(DeviceSpec& spec, const std::string& key, const std::string& value) {
-  if (key == "ports") return SetNumber(spec.ports, key, value, 1, spec.card.max_ports);
-  if (key == "shard") return SetNumber(spec.shard.emplace(), key, value, 0, kMaxShards - 1);
-  if (key == "link") {
-    spec.link = value == "infiniband" ? LinkLayer::kInfiniband : LinkLayer::kEthernet;
-    if (value == "infiniband" || value == "ethernet") return absl::OkStatus();
-    return Error(EINVAL, "link must be ethernet or infiniband, not '%s'", value);
+  std::vector<std::string> keys;
+  bool of_another_card = false;
+  for (const SpecKey& known : kSpecKeys) {
+    if (!known.applies(spec)) {
+      of_another_card = of_another_card || key == known.name;
+      continue;
+    }
+    if (key == known.name) return known.set(spec, value);
+    keys.emplace_back(known.name);
   }
-  if (key == "fabric") {
-    spec.fabric = value;
-    return value.empty() ? Error(EINVAL, "fabric needs a name") : absl::OkStatus();
-  }
-  if (key == "address") {
-    spec.address = Gid::Parse(value);
-    if (spec.address && !spec.address->IsMulticast()) return absl::OkStatus();
-    return Error(EINVAL, "address must be a unicast IPv4 or IPv6 address, not '%s'", value);
-  }
-  std::vector<std::string> keys = {"ports", "shard", "link", "fabric", "address"};
   for (const LimitField& limit : LimitFields()) {
     uint32_t& field = spec.card.limits.*limit.value;
-    if (key == limit.name) return SetNumber(field, key, value, limit.lowest, field);
+    // Only this limit's 0 means that there is none.
+    const uint32_t most = field == 0 && limit.value == &Limits::max_mr_pages ? UINT32_MAX : field;
+    if (most == 0) {
+      of_another_card = of_another_card || key == limit.name;
+      continue;
+    }
+    if (key == limit.name) return SetNumber(field, key, value, std::min(limit.lowest, most), most);
     keys.emplace_back(limit.name);
+  }
+  if (of_another_card) {
+    return Error(EINVAL, "'%s' does not apply to this %s; its keys are %s", key,
+                 std::string(spec.model->name), absl::StrJoin(keys, ", "));
   }
   return Error(EINVAL, "unknown key '%s'; the keys are %s", key, absl::StrJoin(keys, ", "));
 }
@@ -65,12 +144,20 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(const std::string& text) {
   DeviceSpec spec{.text = text};
   VRNIC_ASSIGN_OR_RETURN(spec.model, FindModel(parts.first));
   spec.card = spec.model->card;
+  spec.protocol = spec.model->protocol;
+  spec.congestion = CongestionChoices(spec.protocol).front().second;
+
+  std::vector<Halves> options;
   std::set<std::string> seen;
   for (const absl::string_view option : absl::StrSplit(parts.second, ',', absl::SkipEmpty())) {
     const Halves pair = absl::StrSplit(option, absl::MaxSplits('=', 1));
     if (!seen.insert(pair.first).second) return Error(EINVAL, "%s is given twice", pair.first);
-    VRNIC_RETURN_IF_ERROR(SetOption(spec, pair.first, pair.second));
+    // The protocol decides what the others may be.
+    options.insert(pair.first == "protocol" ? options.begin() : options.end(), pair);
   }
+  for (const auto& [key, value] : options) VRNIC_RETURN_IF_ERROR(SetOption(spec, key, value));
+  Limits& limits = spec.card.limits;
+  limits.max_recv_sge = std::min(limits.max_recv_sge, limits.max_sge);
   if (spec.address && spec.link == LinkLayer::kInfiniband) {
     return Error(EINVAL, "an InfiniBand port has no IP address, so it takes no address");
   }

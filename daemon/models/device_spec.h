@@ -20,6 +20,8 @@ struct DeviceSpec {
   Card card{};  // The model's, with any limits lowered.
   uint32_t ports = 1;
   LinkLayer link = LinkLayer::kEthernet;
+  Protocol protocol = Protocol::kRoce;
+  Congestion congestion = Congestion::kDcqcn;
   std::optional<uint32_t> shard;
   std::string fabric = "default";
   std::optional<Gid> address;  // Of the first port.

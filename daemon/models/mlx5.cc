@@ -2,6 +2,28 @@
 #include "daemon/models/model.h"
 
 namespace vrnic::daemon {
+namespace {
+
+uint64_t OutOfBuffer(const DeviceCounters& counters) {
+  return counters.rnr_naks_sent.value() + Drops<Drop::kNoReceive>(counters);
+}
+
+constexpr HardwareCounter kMlx5Counters[] = {
+    {"counters/port_xmit_data", Total<&DeviceCounters::sent_bytes, 4>},
+    {"counters/port_xmit_packets", Total<&DeviceCounters::sent_packets>},
+    {"counters/port_rcv_data", Total<&DeviceCounters::received_bytes, 4>},
+    {"counters/port_rcv_packets", Total<&DeviceCounters::received_packets>},
+    {"hw_counters/local_ack_timeout_err", Total<&DeviceCounters::ack_timeouts>},
+    {"hw_counters/out_of_buffer", OutOfBuffer},
+    {"hw_counters/out_of_sequence", Drops<Drop::kOutOfSequence>},
+    {"hw_counters/req_remote_access_errors", Faults<Fault::kPeerAccessError>},
+    {"hw_counters/req_remote_invalid_request", Faults<Fault::kPeerInvalidRequest>},
+    {"hw_counters/resp_local_length_error", Faults<Fault::kReceiveTooShort>},
+    {"hw_counters/resp_remote_access_errors", kRemoteKeyFaults},
+    {"hw_counters/rnr_nak_retry_err", Total<&DeviceCounters::rnr_naks_received>},
+};
+
+}  // namespace
 
 constexpr Model kMlx5Model = {
     .name = "mlx5",
@@ -26,6 +48,7 @@ constexpr Model kMlx5Model = {
                      .max_qp_wr = 1 << 15,
                      // As Linux's driver counts: 512 bytes, less the control and address segments.
                      .max_sge = 30,
+                     .max_recv_sge = 30,
                      .max_sge_rd = 30,
                      // A 1024-byte UD descriptor. libmlx5 leaves less for RC and UC.
                      .max_inline_data = 956,
@@ -43,8 +66,7 @@ constexpr Model kMlx5Model = {
                      .max_cq_moderation_count = 0xffff,
                      .max_cq_moderation_period = 0xfff,
                      .gid_table_length = 256,
-                     // 16.8 ms. A peer on another shard can lose its core for a shorter time.
-                     .min_ack_timeout = 12,
+                     .min_ack_timeout = kShortestSafeAckTimeout,
                  },
              .features = {.uc = true,
                           .ud = true,
@@ -59,6 +81,8 @@ constexpr Model kMlx5Model = {
              .lanes = 4,
              .lane_gbps = 25},
     .format = Mlx5Format,
+    .infiniband = true,
+    .counters = kMlx5Counters,
 };
 
 }  // namespace vrnic::daemon

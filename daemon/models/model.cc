@@ -6,7 +6,8 @@
 namespace vrnic::daemon {
 
 std::span<const Model* const> AllModels() {
-  static constexpr const Model* kModels[] = {&kMlx5Model};
+  static constexpr const Model* kModels[] = {&kMlx5Model, &kMlx4Model, &kHnsModel, &kErdmaModel,
+                                             &kCxgb3Model};
   return kModels;
 }
 

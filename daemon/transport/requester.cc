@@ -82,16 +82,19 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   const WorkRequest& request = sends_.request();
   const auto skipped = static_cast<uint32_t>(next_ - flight.first_packet);
   Burst burst = Describe(flight, skipped);
-  std::optional<Path> datagram_path;
+  std::optional<Path> own_path;  // If the request does not go the QP's way.
   if (qp_.type() == QpType::kUd) {
-    datagram_path = qp_.device().port(qp_.attributes().port).PathTo(request.address);
-    if (!datagram_path) {
+    own_path = qp_.device().port(qp_.attributes().port).PathTo(request.address);
+    if (!own_path) {
       flight.fault = Fault::kBadAddress;
       return false;
     }
     burst.destination_qp = request.remote_qp;
     burst.source_qp = qp_.number();
     burst.qkey = (request.qkey & kOwnQkey) != 0 ? qp_.attributes().qkey : request.qkey;
+  }
+  if (request.loopback) [[unlikely]] {
+    own_path = own_path.value_or(qp_.path()).BackToItsSource();
   }
 
   // A READ is one packet, but takes a number for each packet of its response.
@@ -119,7 +122,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
     burst.last = offset + burst.bytes() == flight.length;
   }
 
-  const bool sent = turn.Send(datagram_path ? *datagram_path : qp_.path(), burst);
+  const bool sent = turn.Send(own_path ? *own_path : qp_.path(), burst);
   source_.Release();
   if (!sent) return false;
   if (next_ < sent_) counters_.retransmissions.Add(burst.packets);

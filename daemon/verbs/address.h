@@ -44,7 +44,7 @@ struct Gid {
 };
 
 enum class LinkLayer : uint8_t { kEthernet, kInfiniband };
-enum class GidType : uint8_t { kRoceV1, kRoceV2, kInfiniband };
+enum class GidType : uint8_t { kRoceV1, kRoceV2, kInfiniband, kIwarp };
 
 // Higher ones are for multicast.
 inline constexpr uint16_t kHighestUnicastLid = 0xbfff;
@@ -69,6 +69,12 @@ struct Path {
   bool LeadsToSourceOf(const Path& other) const {
     return type == GidType::kInfiniband ? destination_lid == other.source_lid
                                         : destination == other.source;
+  }
+  Path BackToItsSource() const {
+    Path path = *this;
+    path.destination = source;
+    path.destination_lid = source_lid;
+    return path;
   }
 
   Gid source;

@@ -12,6 +12,7 @@ std::span<const LimitField> LimitFields() {
       {"max_qp", &Limits::max_qp},
       {"max_qp_wr", &Limits::max_qp_wr},
       {"max_sge", &Limits::max_sge},
+      {"max_recv_sge", &Limits::max_recv_sge},
       {"max_sge_rd", &Limits::max_sge_rd},
       {"max_inline_data", &Limits::max_inline_data},
       {"max_qp_rd_atom", &Limits::max_qp_rd_atom, 1},

@@ -28,6 +28,7 @@ struct Limits {
   uint32_t max_qp;
   uint32_t max_qp_wr;
   uint32_t max_sge;
+  uint32_t max_recv_sge;
   uint32_t max_sge_rd;
   uint32_t max_inline_data;
   uint32_t max_qp_rd_atom;
@@ -73,6 +74,13 @@ struct Features {
   bool congestion_choice;
 };
 
+// What a port's GID table has.
+enum class GidScheme : uint8_t {
+  kRoceV1AndV2,  // Each address twice. On InfiniBand, once.
+  kRoceV2,
+  kMacAlone,  // As on iWARP: the MAC followed by zeros, and no address.
+};
+
 struct Card {
   Identity identity;
   Limits limits;
@@ -83,6 +91,8 @@ struct Card {
   uint32_t max_mtu;
   uint32_t lanes;
   uint32_t lane_gbps;
+  GidScheme gids = GidScheme::kRoceV1AndV2;
+  uint32_t qp_number_bits = 24;
   IwarpRules iwarp;
 };
 

@@ -9,12 +9,10 @@
 namespace vrnic::daemon {
 namespace {
 
-absl::Status CheckCqSize(const Device& device, const RingView& entries) {
-  if (entries.count() >= 2 && entries.count() - 1 <= device.limits().max_cqe) {
-    return absl::OkStatus();
-  }
+absl::Status CheckCqSize(const Device& device, uint32_t capacity) {
+  if (capacity >= 1 && capacity <= device.limits().max_cqe) return absl::OkStatus();
   return Error(EINVAL, "a CQ of %s holds 1 to %d completions, not %d", device.name(),
-               device.limits().max_cqe, entries.count() - 1);
+               device.limits().max_cqe, capacity);
 }
 
 }  // namespace
@@ -32,12 +30,16 @@ CompletionChannel::CompletionChannel(Context& context, EventSockets sockets)
 
 absl::StatusOr<CompletionQueue*> CompletionQueue::Create(Context& context, const Spec& spec) {
   const Device& device = context.device();
-  VRNIC_RETURN_IF_ERROR(CheckCqSize(device, spec.ring.entries));
   if (spec.completion_vector >= device.limits().completion_vectors) {
     return Error(EINVAL, "%s has %d completion vectors, so none is number %d", device.name(),
                  device.limits().completion_vectors, spec.completion_vector);
   }
   VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeCompletionRing(spec.ring));
+  VRNIC_RETURN_IF_ERROR(CheckCqSize(device, ring->capacity()));
+  if (spec.timestamps) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::timestamps, "timestamps"));
+    ring->IncludeTimestamps();
+  }
   return context.Make<CompletionQueue>(spec, std::move(ring));
 }
 
@@ -78,7 +80,7 @@ bool CompletionQueue::Push(Completion& completion) {
 absl::Status CompletionQueue::Resize(SharedBytes entries) {
   VRNIC_ASSIGN_OR_RETURN(const RingView view,
                          RingView::Create(std::move(entries), ring_->stride()));
-  VRNIC_RETURN_IF_ERROR(CheckCqSize(context().device(), view));
+  VRNIC_RETURN_IF_ERROR(CheckCqSize(context().device(), view.count() - 1));
   if (overrun_) return Error(EINVAL, "the CQ has overrun, and can only be destroyed");
   if (const uint32_t held = occupancy(); held >= view.count() || held > capacity()) {
     return Error(EINVAL, "the CQ holds %d completions, too many for a size of %d", held,

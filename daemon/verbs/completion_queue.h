@@ -44,6 +44,7 @@ class CompletionQueue final : public Object, private Task {
     const CompletionChannel* channel = nullptr;
     uint32_t completion_vector = 0;
     bool ignore_overrun = false;
+    bool timestamps = false;
   };
 
   static absl::StatusOr<CompletionQueue*> Create(Context& context, const Spec& spec);
@@ -54,14 +55,15 @@ class CompletionQueue final : public Object, private Task {
   // Returns false if the CQ has overrun. It then takes nothing more, and its QPs have failed.
   bool Push(Completion& completion);
 
+  void Forget(Qpn qp) { ring_->Forget(qp, static_cast<uint32_t>(produced_)); }
+
   absl::Status Resize(SharedBytes entries);
   absl::Status Moderate(uint32_t count, uint32_t period_us);
   uint32_t WithdrawCompletionEvents(Aside aside) override;
 
   Task* task() override { return this; }
   uint32_t number() const { return number_; }
-  // One entry stays free, for the mark that a resize leaves.
-  uint32_t capacity() const { return ring_->size() - 1; }
+  uint32_t capacity() const { return ring_->capacity(); }
   uint32_t occupancy() const { return ring_->Unpolled(static_cast<uint32_t>(produced_)); }
   uint64_t produced() const { return produced_; }
   bool overrun() const { return overrun_; }

@@ -129,6 +129,10 @@ absl::Status Context::CheckRoom(ObjectKind kind) const {
   // A CQ keeps its channel open after the handle has gone.
   const uint32_t count =
       kind == ObjectKind::kChannel ? device_.open_channels() : device_.population(kind);
+  if ((kind == ObjectKind::kQp || kind == ObjectKind::kCq) && queues_.vacant.empty() &&
+      slot_limit() == abi::kDoorbellSlots) {
+    return Error(ENOMEM, "one context has room for %d QPs and CQs", abi::kDoorbellSlots);
+  }
   if (count < limit) return absl::OkStatus();
   return Error(ENOMEM, "%s has no room for another %s: its limit is %d", device_.name(), rule.noun,
                limit);

@@ -35,11 +35,12 @@ Device::Device(DeviceDescription description, DeviceHost& host, Observer* observ
     : description_(std::move(description)),
       host_(host),
       observer_(observer),
-      qps_(LowestQpn(description_.serial_base + description_.id)) {
+      qps_(LowestQpn(description_.serial_base + description_.id),
+           description_.card.qp_number_bits) {
   for (uint32_t number = 1; number <= description_.ports; ++number) {
     const auto port = static_cast<uint8_t>(number);
     ports_.emplace_back(port, description_.link, MacOf(description_, port),
-                        description_.card.max_mtu);
+                        description_.card.max_mtu, description_.card.gids);
   }
 }
 

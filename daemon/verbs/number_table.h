@@ -7,17 +7,18 @@
 
 namespace vrnic::daemon {
 
-// Gives objects 24-bit numbers in rotation, so that a freed number stays dead for the next 16
-// million allocations. The card's limits keep it from filling.
+// Gives objects numbers in rotation, so that a freed number stays dead until all the others have
+// had their turn. The card's limits keep it from filling.
 template <typename T>
 class NumberTable {
  public:
-  explicit NumberTable(uint32_t lowest) : lowest_(lowest), next_(lowest) {}
+  explicit NumberTable(uint32_t lowest, uint32_t bits = 24)
+      : lowest_(lowest), end_((1U << bits) - 1), next_(lowest) {}
 
   uint32_t Add(T& object) {
     while (true) {
       const uint32_t number = next_;
-      next_ = next_ + 1 < kMask24 ? next_ + 1 : lowest_;
+      next_ = next_ + 1 < end_ ? next_ + 1 : lowest_;
       if (objects_.try_emplace(number, &object).second) return number;
     }
   }
@@ -33,6 +34,7 @@ class NumberTable {
 
  private:
   uint32_t lowest_;
+  uint32_t end_;
   uint32_t next_;
   absl::flat_hash_map<uint32_t, T*> objects_;
 };

@@ -5,9 +5,12 @@
 namespace vrnic::daemon {
 
 bool Port::SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t table_length) {
-  const std::vector<GidType> types = link_ == LinkLayer::kInfiniband
-                                         ? std::vector{GidType::kInfiniband}
-                                         : std::vector{GidType::kRoceV1, GidType::kRoceV2};
+  addresses_ = addresses;
+  if (scheme_ == GidScheme::kMacAlone) return SetMacGid();
+  const std::vector<GidType> types =
+      link_ == LinkLayer::kInfiniband ? std::vector{GidType::kInfiniband}
+      : scheme_ == GidScheme::kRoceV2 ? std::vector{GidType::kRoceV2}
+                                      : std::vector{GidType::kRoceV1, GidType::kRoceV2};
   bool changed = false;
   for (std::optional<GidEntry>& entry : gids_) {
     if (entry && std::ranges::find(addresses, entry->address) == addresses.end()) {
@@ -28,7 +31,19 @@ bool Port::SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t t
   return changed;
 }
 
+// The GID itself never changes, but it follows the port to another interface.
+bool Port::SetMacGid() {
+  GidEntry entry{addresses_.empty() ? InterfaceAddress() : addresses_.front(), GidType::kIwarp};
+  entry.address.gid = {};
+  std::ranges::copy(mac_, entry.address.gid.bytes.begin());
+  gids_ = {entry};
+  return false;
+}
+
 bool Port::Has(const Gid& gid) const {
+  if (scheme_ == GidScheme::kMacAlone) {
+    return std::ranges::find(addresses_, gid, &InterfaceAddress::gid) != addresses_.end();
+  }
   return std::ranges::any_of(gids_,
                              [&](const auto& entry) { return entry && entry->address.gid == gid; });
 }

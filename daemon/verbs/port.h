@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/verbs/address.h"
+#include "daemon/verbs/card.h"
 
 namespace vrnic::daemon {
 
@@ -28,19 +29,21 @@ inline constexpr uint16_t kDefaultPkey = 0xffff;
 
 class Port {
  public:
-  Port(uint8_t number, LinkLayer link, const Mac& mac, uint32_t mtu)
-      : number_(number), link_(link), mac_(mac), mtu_(mtu) {}
+  Port(uint8_t number, LinkLayer link, const Mac& mac, uint32_t mtu, GidScheme scheme)
+      : number_(number), link_(link), scheme_(scheme), mac_(mac), mtu_(mtu) {}
 
-  // Makes these the port's addresses, on Ethernet each as RoCE v1 and then as RoCEv2, for as many
-  // as fit in `table_length` entries. Those that stay keep their indices. Says whether anything
-  // changed.
+  // Makes these the port's addresses, and gives GIDs to as many as fit in `table_length` entries.
+  // Those that stay keep their indices. Says whether the table changed.
   bool SetAddresses(const std::vector<InterfaceAddress>& addresses, size_t table_length);
 
   // Null for an empty entry.
   const GidEntry* FindGid(size_t index) const {
     return index < gids_.size() && gids_[index] ? &*gids_[index] : nullptr;
   }
+  // Whether that is one of its addresses, and on RoCE has a GID.
   bool Has(const Gid& gid) const;
+  // All that it was given. On iWARP the GID table has none of them.
+  const std::vector<InterfaceAddress>& addresses() const { return addresses_; }
   // Every entry from here on is empty.
   size_t gid_limit() const { return gids_.size(); }
 
@@ -60,13 +63,17 @@ class Port {
   void CountQkeyViolation() { ++qkey_violations_; }
 
  private:
+  bool SetMacGid();
+
   uint8_t number_;
   LinkLayer link_;
+  GidScheme scheme_;
   uint16_t lid_ = 0;
   Mac mac_;
   uint32_t mtu_;
   bool active_ = true;
   uint32_t qkey_violations_ = 0;
+  std::vector<InterfaceAddress> addresses_;
   std::vector<std::optional<GidEntry>> gids_;
 };
 

@@ -47,7 +47,7 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
       CheckBounds(device, {{"max_send_wr", capacity.max_send_wr, limits.max_qp_wr},
                            {"max_recv_wr", capacity.max_recv_wr, limits.max_qp_wr},
                            {"max_send_sge", capacity.max_send_sge, limits.max_sge},
-                           {"max_recv_sge", capacity.max_recv_sge, limits.max_sge},
+                           {"max_recv_sge", capacity.max_recv_sge, limits.max_recv_sge},
                            {"max_inline_data", capacity.max_inline_data, limits.max_inline_data},
                            {"user_index", spec.user_index, kMask24}}));
   std::unique_ptr<SendRing> send_ring;
@@ -202,11 +202,15 @@ void QueuePair::Apply(const QpChange& change) {
 void QueuePair::Enter(QpState state) {
   const int flushing = int{state == QpState::kError} - int{state_ == QpState::kError};
   if (flushing != 0) context().CountFlushing(flushing);
+  if (state == QpState::kReset) {
+    for (CompletionQueue* cq : {send_cq_.get(), receive_cq_.get()}) cq->Forget(number_);
+  }
   state_ = state;
   draining_ = false;
 }
 
 void QueuePair::Complete(Completion completion) {
+  if (!completion.received && !send_ring_->Retire(completion)) return;
   completion.qp = number_;
   completion.user_index = user_index_;
   if (!(completion.received ? receive_cq_ : send_cq_)->Push(completion)) Abort(Fault::kCqOverrun);

@@ -14,7 +14,8 @@ namespace vrnic::daemon {
 
 struct RingMemory {
   RingView entries;
-  SharedBytes record;
+  SharedBytes record;  // Empty if the client gave none.
+  SharedBytes extra;   // Likewise. What it holds is up to the format.
 };
 
 // A ring that the client fills.
@@ -33,7 +34,11 @@ class WorkRing {
     const uint32_t counter = LoadCounter();
     return std::exchange(seen_, counter) != counter;
   }
-  void Rewind() { seen_ = 0; }
+  // The QP has been reset, and the next entry is at position 0.
+  void Rewind() {
+    seen_ = 0;
+    OnRewind();
+  }
 
   uint32_t size() const { return entries_.count(); }
 
@@ -46,6 +51,7 @@ class WorkRing {
 
  private:
   virtual uint32_t LoadCounter() const = 0;
+  virtual void OnRewind() {}
 
   RingView entries_;
   uint32_t counter_mask_;
@@ -57,6 +63,8 @@ class SendRing : public WorkRing {
   // Decodes the request at `position`, which may take up to `posted` entries. Even a fault sets
   // the request's tag, slots and opcode.
   virtual Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const = 0;
+  // Sees each completion of its requests before the CQ does. False keeps it from the CQ.
+  virtual bool Retire(const Completion& /*completion*/) { return true; }
 
  protected:
   using WorkRing::WorkRing;
@@ -86,8 +94,14 @@ class CompletionRing {
   virtual ~CompletionRing() = default;
 
   virtual uint32_t size() const = 0;
+  // Unless the format says otherwise, one entry stays free for the mark that a resize leaves.
+  virtual uint32_t capacity() const { return size() - 1; }
+  // For a format in which timestamps take the place of something else.
+  virtual void IncludeTimestamps() {}
   virtual void Write(uint32_t produced, const Completion& completion) = 0;
   virtual uint32_t Unpolled(uint32_t produced) const = 0;
+  // The QP has been reset or destroyed, and the client is about to take its completions out.
+  virtual void Forget(Qpn /*qp*/, uint32_t /*produced*/) {}
 
   virtual bool HasArm() const = 0;
   virtual std::optional<Arm> TakeArm(uint32_t produced) = 0;

@@ -63,7 +63,8 @@ struct WorkRequest {
   bool signalled;
   bool fence;
   bool solicited;
-  uint32_t immediate;  // In network order, as it lies in memory at both ends.
+  bool loopback = false;  // It goes back to its own port. Only one format ever sets this.
+  uint32_t immediate;     // In network order, as it lies in memory at both ends.
   Key invalidate;
   Key remote_key;
   uint64_t remote_address;

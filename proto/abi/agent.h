@@ -16,7 +16,7 @@
 
 namespace vrnic::abi {
 
-inline constexpr uint32_t kAgentVersion = 1;
+inline constexpr uint32_t kAgentVersion = 2;
 
 // A vector that can be sent as it is.
 template <typename T, size_t kCapacity>
@@ -92,12 +92,14 @@ enum class FileKind : uint32_t {
   kCm,                 // /dev/infiniband/rdma_cm: the daemon's socket for an event channel.
 };
 
-// What the kernel would keep with an open file. The library keeps it, and reads the first two.
+// What the kernel would keep with an open file. The library keeps it, and reads the first three.
 struct FileState {
   FileKind kind = FileKind::kNone;
   uint32_t device_number = 0;  // What fstat gives as st_rdev, or 0 if this is not a device.
+  uint32_t has_clock = 0;
   uint32_t device_index = 0;
   uint32_t driver = 0;  // An rdma_driver_id.
+  uint32_t provider_flags = 0;
   uint32_t has_context = 0;
   uint32_t context = 0;
   uint32_t handle = 0;  // Of the object that the file stands for.
@@ -112,6 +114,9 @@ struct ObjectId {
   bool operator==(const ObjectId&) const = default;
 };
 
+// A device's file has registers before this offset.
+inline constexpr uint64_t kFirstRingInFile = 1 << 20;
+
 // Memory that a command gives to the device.
 struct MemoryNeed {
   enum Flag : uint32_t {
@@ -119,6 +124,9 @@ struct MemoryNeed {
     kWritable = 1 << 1,    // The device will write it.
     kSameRange = 1 << 2,   // Take the range from what the object already holds in this role.
     kSameAccess = 1 << 3,  // Likewise kWritable.
+    // With these the library chooses the address, and gives it in the role's only extent.
+    kInFile = 1 << 4,     // Room in the device's file, where addresses are offsets.
+    kInLibrary = 1 << 5,  // A word of the library's own.
   };
   static constexpr uint32_t kRoles = 3;
 
@@ -128,7 +136,7 @@ struct MemoryNeed {
   uint32_t role = 0;  // Below kRoles. An object holds one range in each role.
 };
 
-// Whole pages of a MemoryNeed that lie in a segment.
+// Whole pages of a MemoryNeed that lie in a segment, or all of one that the library has placed.
 struct MemoryExtent {
   uint64_t address = 0;
   uint64_t length = 0;
@@ -143,6 +151,7 @@ enum class AgentVerb : uint32_t {
   kWrite,         // write(file, address, length).
   kIoctl,         // ioctl(file, RDMA_VERBS_IOCTL, address).
   kClose,         // The file's last descriptor is being closed.
+  kResolve,       // `address` has an ibv_ah_attr, for `file`. The reply's one piece is the MAC.
 };
 
 struct AgentCall {
@@ -175,8 +184,17 @@ struct NewDescriptor {
 
 // A queue whose libibverbs object should ring the doorbell.
 struct NewQueue {
-  uint64_t object = 0;    // The command's user_handle, which libibverbs makes its ibv_cq or ibv_qp.
-  uint32_t extended = 0;  // The provider's object is an ibv_cq_ex or ibv_qp_ex.
+  enum Kind : uint32_t {
+    kPlain,
+    kExtended,       // The provider's object is an ibv_cq_ex or ibv_qp_ex.
+    kExtendedLater,  // The same, but it fills in their functions only after the command.
+  };
+
+  uint64_t object = 0;  // The command's user_handle: the ibv_cq, ibv_qp or ibv_srq of libibverbs.
+  Kind kind = kPlain;
+  // If not 0, a word in which the wrappers must leave what the provider tells only to a register:
+  // a CQ's ArmRecord, or how many receives an SRQ has been given.
+  uint64_t record = 0;
 };
 
 struct AgentAnswer {
@@ -197,6 +215,7 @@ struct AgentAnswer {
   FixedList<NewDescriptor, 1> descriptors;
   FixedList<uint32_t, 2 + kMaxPinnedWorkers> doorbell_tickets;  // The page, then the eventfds.
   NewQueue queue;
+  FixedList<ObjectId, 2> used_queues;  // The provider must have finished making these.
 };
 
 struct AgentReply {

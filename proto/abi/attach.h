@@ -17,12 +17,14 @@ enum class AttachVerb : uint32_t {
   // Comes first, once. `argument` says which HelloDescriptors come with it, lowest bit first.
   // The reply has the token, the client's id in `result`, and its network namespace's id.
   kHello = 1,
-  // Shares a memfd, sealed with F_SEAL_SHRINK, F_SEAL_GROW and F_SEAL_SEAL, for the client's
-  // lifetime. `result` is the segment id that a SharedRange names. The daemon maps it whole, so a
+  // Shares a memfd, sealed with F_SEAL_SHRINK, F_SEAL_GROW and F_SEAL_SEAL, until it is
+  // withdrawn. `result` is the segment id that a SharedRange names. The daemon maps it whole, so a
   // few large sparse segments are better than many small ones.
   kShareSegment = 2,
   // Collects the descriptor whose ticket, from a gRPC response, is in `argument`.
   kClaim = 3,
+  // Takes back the segment whose id is in `argument`. EBUSY while anything lies in it.
+  kWithdrawSegment = 4,
 };
 
 enum HelloDescriptor : uint32_t {

@@ -22,6 +22,9 @@ enum class Attention : uint32_t {
   kPolling,  // It is looking.
 };
 
+// The bits of the word that stands in for a CQ's arm where its provider keeps none in memory.
+enum ArmRecord : uint32_t { kArmedForSolicited = 1 << 0, kArmedForAny = 1 << 1 };
+
 struct DoorbellPage {
   // Written by the daemon; a client only turns kAsleep and kNapping into kWoken.
   alignas(64) std::atomic<Attention> attention;

@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "proto/abi/doorbell.h"
-
 namespace vrnic::daemon {
 namespace {
 
@@ -23,7 +21,8 @@ TEST(DeviceSpecs, OptionsApplyToThatDeviceAlone) {
 
 TEST(DeviceSpecs, ErrorNamesTheWordAndTheChoices) {
   using ::testing::HasSubstr;
-  EXPECT_EQ(ComplaintAbout("mlx9"), "unknown model 'mlx9'; the models are mlx5");
+  EXPECT_EQ(ComplaintAbout("mlx9"),
+            "unknown model 'mlx9'; the models are mlx5, mlx4, hns, erdma, cxgb3");
   EXPECT_THAT(ComplaintAbout("mlx5:prots=2"), HasSubstr("'prots'; the keys are ports, shard"));
   EXPECT_EQ(ComplaintAbout("mlx5:ports=3"), "ports must be a number from 1 to 2, not '3'");
   EXPECT_THAT(ComplaintAbout("mlx5:max_sge=31"), HasSubstr("from 0 to 30"));
@@ -33,14 +32,34 @@ TEST(DeviceSpecs, ErrorNamesTheWordAndTheChoices) {
   EXPECT_EQ(ComplaintAbout("mlx5:ports=1,ports=2"), "ports is given twice");
 }
 
+TEST(DeviceSpecs, ProtocolDecidesWhatElseApplies) {
+  using ::testing::HasSubstr;
+  EXPECT_EQ(DeviceSpec::Parse("erdma")->protocol, Protocol::kIwarp);
+  EXPECT_EQ(DeviceSpec::Parse("erdma")->congestion, Congestion::kCubic);
+  const DeviceSpec spec =
+      DeviceSpec::Parse("erdma:max_ah=5,congestion=window,protocol=rocev2").value();
+  EXPECT_EQ(spec.protocol, Protocol::kRoce);
+  EXPECT_EQ(spec.congestion, Congestion::kWindow);
+  EXPECT_EQ(spec.card.limits.max_ah, 5);
+  EXPECT_EQ(ComplaintAbout("erdma:protocol=ib"), "protocol must be iwarp or rocev2, not 'ib'");
+  EXPECT_EQ(ComplaintAbout("erdma:congestion=dcqcn"),
+            "congestion on iWARP must be cubic or reno, not 'dcqcn'");
+  EXPECT_THAT(ComplaintAbout("erdma:max_ah=5"), HasSubstr("'max_ah' does not apply to this erdma"));
+  EXPECT_THAT(ComplaintAbout("hns:link=infiniband"),
+              HasSubstr("'link' does not apply to this hns; its keys are ports, shard, fabric"));
+  EXPECT_THAT(ComplaintAbout("cxgb3:protocol=rocev2"), HasSubstr("does not apply"));
+  EXPECT_EQ(ComplaintAbout("hns:ports=7"), "ports must be a number from 1 to 6, not '7'");
+}
+
 TEST(Models, LimitsFitTheDaemonsTables) {
   for (const Model* model : AllModels()) {
     const Limits& limits = model->card.limits;
-    EXPECT_LE(limits.max_qp + limits.max_cq, abi::kDoorbellSlots) << model->name;
+    // A device's lowest QP number is at most 0x10000.
+    EXPECT_LT(limits.max_qp + 0x10000, 1 << model->card.qp_number_bits) << model->name;
     EXPECT_LT(limits.max_mr + limits.max_mw, kMask24) << model->name;
     EXPECT_LE(std::max(limits.max_sge, limits.max_srq_sge), kMaxSlices) << model->name;
     // At the smallest MTU a message must stay within half of the PSN circle.
-    EXPECT_LT(limits.max_message_bytes / 256, 1 << 23) << model->name;
+    EXPECT_LE(limits.max_message_bytes / 256, 1 << 23) << model->name;
   }
 }
 

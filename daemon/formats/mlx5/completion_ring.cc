@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "daemon/formats/mlx5/rings.h"
 
 namespace vrnic::daemon::mlx5 {
@@ -7,40 +5,6 @@ namespace {
 
 // A first arm writes zero to its word, so the daemon keeps there a value that no arm can write.
 constexpr uint32_t kNotArmed = 0xffff'ffff;
-
-uint8_t SyndromeOf(Status status) {
-  switch (status) {
-    case Status::kSuccess:
-      return 0;
-    case Status::kLocalLengthError:
-      return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
-    case Status::kLocalQpOperationError:
-      return MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
-    case Status::kLocalProtectionError:
-      return MLX5_CQE_SYNDROME_LOCAL_PROT_ERR;
-    case Status::kFlushed:
-      return MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
-    case Status::kBindError:
-      return MLX5_CQE_SYNDROME_MW_BIND_ERR;
-    case Status::kBadResponse:
-      return MLX5_CQE_SYNDROME_BAD_RESP_ERR;
-    case Status::kLocalAccessError:
-      return MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR;
-    case Status::kRemoteInvalidRequest:
-      return MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR;
-    case Status::kRemoteAccessError:
-      return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
-    case Status::kRemoteOperationError:
-      return MLX5_CQE_SYNDROME_REMOTE_OP_ERR;
-    case Status::kRetryExceeded:
-      return MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
-    case Status::kRnrRetryExceeded:
-      return MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR;
-    case Status::kRemoteAborted:
-      return MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR;
-  }
-  return 0;
-}
 
 uint8_t KindOf(const Completion& completion) {
   if (completion.status != Status::kSuccess) {
@@ -84,11 +48,10 @@ void CqeRing::Write(uint32_t produced, const Completion& completion) {
         htobe32(HeaderFlags(completion.header) | uint32_t{completion.service_level} << 24 |
                 static_cast<uint32_t>(completion.source_qp));
     cqe.slid = htobe16(completion.source_lid);
-    cqe.imm_inval_pkey = completion.opcode == Opcode::kSendWithInvalidate
-                             ? htobe32(static_cast<uint32_t>(completion.invalidated))
-                             : completion.immediate;
+    cqe.imm_inval_pkey =
+        htobe32(completion.opcode == Opcode::kSend ? completion.pkey_index : TrailerOf(completion));
   } else {
-    opcode = std::ranges::find(kOpcodes, completion.opcode, &OpcodePair::neutral)->mlx5;
+    opcode = CodeFor(kOpcodes, completion.opcode, MLX5_OPCODE_NOP);
   }
   cqe.srqn_uidx = htobe32(completion.user_index);
   cqe.byte_cnt = htobe32(completion.length);

@@ -1,10 +1,16 @@
 #include "daemon/formats/descriptor_reader.h"
 #include "daemon/formats/mlx5/rings.h"
+#include "proto/ipc/status.h"
 
 namespace vrnic::daemon::mlx5 {
 
+absl::StatusOr<std::unique_ptr<ReceiveRing>> ScatterRing::Create(RingMemory memory, bool linked) {
+  VRNIC_ASSIGN_OR_RETURN(RecordWord counter, RecordWord::Create(memory.record, MLX5_RCV_DBR));
+  return std::make_unique<ScatterRing>(std::move(memory.entries), std::move(counter), linked);
+}
+
 Fault ScatterRing::Decode(uint32_t position, ReceiveRequest& request) {
-  const uint32_t index = linked_ ? head_ : position & kCounterMask;
+  const uint32_t index = linked_ ? head_ : position & kCounterMask16;
   if (linked_ && index >= size()) return Fault::kCorruptRing;
   std::array<std::byte, kMaxReceiveStride> storage;
   const std::span<std::byte> copy = std::span(storage).first(entries().stride());

@@ -4,21 +4,13 @@
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
 
-#include "daemon/verbs/rings.h"
+#include "daemon/formats/common.h"
 
 namespace vrnic::daemon::mlx5 {
 
-inline constexpr uint32_t kCounterMask = 0xffff;
-// With more, a full ring's counter could not be told from an empty one's.
-inline constexpr uint32_t kMaxWorkEntries = 1 << 15;
 inline constexpr uint32_t kMaxReceiveStride = 512;
 
-struct OpcodePair {
-  uint8_t mlx5;
-  Opcode neutral;
-};
-
-inline constexpr OpcodePair kOpcodes[] = {
+inline constexpr Coding<Opcode> kOpcodes[] = {
     {MLX5_OPCODE_RDMA_WRITE, Opcode::kWrite},
     {MLX5_OPCODE_SEND, Opcode::kSend},
     {MLX5_OPCODE_RDMA_READ, Opcode::kRead},
@@ -41,7 +33,7 @@ inline Sge ToSge(const mlx5_wqe_data_seg& segment) {
 class SendQueueRing final : public SendRing {
  public:
   SendQueueRing(RingView entries, RecordWord counter, QpType type, LinkLayer link)
-      : SendRing(std::move(entries), kCounterMask),
+      : SendRing(std::move(entries), kCounterMask16),
         counter_(std::move(counter)),
         type_(type),
         link_(link) {}
@@ -59,8 +51,10 @@ class SendQueueRing final : public SendRing {
 // Scatter lists. A QP's are taken in order; an SRQ's each start with the index of the next.
 class ScatterRing final : public ReceiveRing {
  public:
+  static absl::StatusOr<std::unique_ptr<ReceiveRing>> Create(RingMemory memory, bool linked);
+
   ScatterRing(RingView entries, RecordWord counter, bool linked)
-      : ReceiveRing(std::move(entries), kCounterMask),
+      : ReceiveRing(std::move(entries), kCounterMask16),
         counter_(std::move(counter)),
         linked_(linked) {}
 

@@ -106,11 +106,11 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
   const uint32_t bytes = (be32toh(control.qpn_ds) & 0xff) * kSegmentBytes;
   const uint32_t blocks = (bytes + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB;
 
-  request.tag = position & kCounterMask;
+  request.tag = position & kCounterMask16;
   request.slots = 0;
   request.opcode = Opcode::kNop;
   if (bytes == 0 || bytes > copy.size() || blocks > posted ||
-      (index_and_opcode >> 8 & kCounterMask) != request.tag) {
+      (index_and_opcode >> 8 & kCounterMask16) != request.tag) {
     return Fault::kMalformedDescriptor;
   }
   request.slots = blocks;
@@ -118,10 +118,9 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
     entries().Read(position + 1, copy.subspan(MLX5_SEND_WQE_BB, (blocks - 1) * MLX5_SEND_WQE_BB));
   }
 
-  const auto* known =
-      std::ranges::find(kOpcodes, static_cast<uint8_t>(index_and_opcode), &OpcodePair::mlx5);
-  if (known == std::end(kOpcodes)) return Fault::kUnsupportedOpcode;
-  request.opcode = known->neutral;
+  const std::optional<Opcode> opcode = MeaningOf(kOpcodes, index_and_opcode & 0xff);
+  if (!opcode) return Fault::kUnsupportedOpcode;
+  request.opcode = *opcode;
   request.signalled = (control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) == MLX5_WQE_CTRL_CQ_UPDATE;
   request.solicited = (control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) != 0;
   // The small fence only waits for key updates, which are over as soon as they start.
@@ -135,6 +134,8 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
   switch (request.opcode) {
     case Opcode::kNop:
       return Fault::kNone;
+    case Opcode::kRegister:
+      return Fault::kUnsupportedOpcode;
     case Opcode::kBindWindow:
     case Opcode::kLocalInvalidate:
       return DecodeKeyUpdate(reader, request);

@@ -158,10 +158,11 @@ template <typename Base, typename Ring>
 absl::StatusOr<std::unique_ptr<Base>> MakeWorkRing(RingMemory memory, size_t least_stride) {
   const RingView& entries = memory.entries;
   if (entries.stride() < least_stride || entries.stride() > abi::kNativeMaxStride ||
-      entries.count() > kMaxWorkEntries) {
-    return Error(EINVAL, "this native ring has at most %d entries of %d to %d bytes, not %d of %d",
-                 kMaxWorkEntries, least_stride, abi::kNativeMaxStride, entries.count(),
-                 entries.stride());
+      entries.stride() % 16 != 0 || entries.count() > kMaxWorkEntries) {
+    return Error(
+        EINVAL,
+        "this native ring has at most %d entries of %d to %d bytes, in steps of 16, not %d of %d",
+        kMaxWorkEntries, least_stride, abi::kNativeMaxStride, entries.count(), entries.stride());
   }
   VRNIC_ASSIGN_OR_RETURN(RecordWord posted, RecordWord::Create(memory.record, 0));
   return std::make_unique<Ring>(std::move(memory.entries), std::move(posted));
