@@ -118,6 +118,7 @@ ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Por
       .port_cap_flags = (roce ? uint32_t{IBV_PORT_IP_BASED_GIDS} : 0) |
                         (ethernet ? uint32_t{IBV_PORT_CM_SUP} : 0),
       .max_msg_sz = device.limits().max_message_bytes(),
+      .bad_pkey_cntr = port.pkey_violations(),
       .qkey_viol_cntr = port.qkey_violations(),
       .gid_tbl_len = device.limits().gid_table_length(),
       .pkey_tbl_len = static_cast<uint16_t>(port.pkeys_size()),

@@ -29,6 +29,7 @@ struct CmId {
   QpType qp_type{};
   State state = State::kIdle;
   bool announced = false;  // The client has been told its handle.
+  bool removed = false;    // Its device has gone, so it can only be destroyed.
   uint32_t events_taken = 0;
 
   SocketAddress source;

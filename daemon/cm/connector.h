@@ -41,6 +41,7 @@ enum class CmEventType : uint8_t {
   kRejected = 8,
   kEstablished = 9,
   kDisconnected = 10,
+  kDeviceRemoval = 11,
   kMulticastJoin = 12,
   kTimewaitExit = 15,
 };

@@ -49,6 +49,12 @@ absl::StatusOr<CmId*> RdmaCm::CreateId(CmChannel& channel, PortSpace space,
 }
 
 absl::StatusOr<CmId*> RdmaCm::Find(const CmChannel& channel, uint32_t handle) {
+  VRNIC_ASSIGN_OR_RETURN(CmId * id, FindToDestroy(channel, handle));
+  if (id->removed) return Error(ENXIO, "the device of id %d has been removed", handle);
+  return id;
+}
+
+absl::StatusOr<CmId*> RdmaCm::FindToDestroy(const CmChannel& channel, uint32_t handle) {
   const auto found = ids_.find(handle);
   if (found == ids_.end() || !found->second.announced ||
       &found->second.channel->owner() != &channel.owner()) {
@@ -66,16 +72,21 @@ void RdmaCm::Destroy(CmId& id) {
        id.channel->Withdraw([&](const QueuedCmEvent& each) { return each.id == handle; })) {
     if (queued.event.type == CmEventType::kConnectRequest) Destroy(ids_.at(queued.handle));
   }
+  Detach(id);
+  for (const uint32_t membership : id.memberships) memberships_.erase(membership);
+  id.channel->owner().load -= 1 + id.memberships.size();
+  by_channel_.erase({id.channel, handle});
+  ids_.erase(handle);
+}
+
+void RdmaCm::Detach(CmId& id) {
   if (id.connection) {
     by_connection_.erase(*id.connection);
     connector_.Release(*id.connection);
+    id.connection.reset();
   }
-  for (const uint32_t membership : id.memberships) memberships_.erase(membership);
-  id.channel->owner().load -= 1 + id.memberships.size();
-  id.channel->owner().listeners.erase(handle);
+  id.channel->owner().listeners.erase(id.handle);
   ports_.Remove(id);
-  by_channel_.erase({id.channel, handle});
-  ids_.erase(handle);
 }
 
 void RdmaCm::Migrate(CmId& id, CmChannel& to) {

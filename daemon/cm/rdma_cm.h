@@ -21,7 +21,11 @@ class RdmaCm final : private Connector::User {
   absl::StatusOr<CmId*> CreateId(CmChannel& channel, PortSpace space, std::optional<QpType> qp_type,
                                  uint64_t cookie);
   absl::StatusOr<CmId*> Find(const CmChannel& channel, uint32_t handle);
+  // The same, even if its device has been removed.
+  absl::StatusOr<CmId*> FindToDestroy(const CmChannel& channel, uint32_t handle);
   void Destroy(CmId& id);
+  // Ends what the ids on a device were doing, and tells their owners.
+  void RemoveDevice(uint32_t device);
   // The two channels have one owner.
   void Migrate(CmId& id, CmChannel& to);
 
@@ -60,6 +64,8 @@ class RdmaCm final : private Connector::User {
   static absl::Status CheckRoom(const CmOwner& owner);
   static void Post(const CmId& id, CmEvent event);
   CmId& AddId(CmChannel& channel, PortSpace space, QpType qp_type);
+  // Gives up its connection and its port.
+  void Detach(CmId& id);
   uint32_t NewHandle();
 
   Topology& topology_;

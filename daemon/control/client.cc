@@ -62,7 +62,7 @@ absl::Status Client::CloseContext(uint32_t id) {
     return poll(&state, 1, 0) > 0;
   });
   {
-    VRNIC_ASSIGN_OR_RETURN(const HeldContext context, Hold(id));
+    VRNIC_ASSIGN_OR_RETURN(const HeldContext context, Hold(id, Purpose::kFree));
     if (closed_event_writers_.size() < kMostContexts) {
       closed_event_writers_.push_back(context->TakeEventWriter());
     }
@@ -72,12 +72,17 @@ absl::Status Client::CloseContext(uint32_t id) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<HeldContext> Client::Hold(uint32_t context_id) {
+absl::StatusOr<HeldContext> Client::Hold(uint32_t context_id, Purpose purpose) {
   const auto found = contexts_.find(context_id);
   if (found == contexts_.end()) {
     return Error(EBADF, "this client has no open context %d", context_id);
   }
-  return HeldContext{Shard::Hold(found->second->device().shard()), found->second->context()};
+  HeldContext held{Shard::Hold(found->second->device().shard()), found->second->context()};
+  if (purpose == Purpose::kUse && held->device().removed()) {
+    return Error(EIO, "%s has been removed; its objects can only be destroyed",
+                 held->device().name());
+  }
+  return held;
 }
 
 }  // namespace vrnic::daemon

@@ -67,7 +67,9 @@ class Client {
                                        const RingFormat& format,
                                        HostedContext::Descriptors& descriptors);
   absl::Status CloseContext(uint32_t id);
-  absl::StatusOr<HeldContext> Hold(uint32_t context_id);
+  // A context whose device has been removed is good only for freeing.
+  enum class Purpose : uint8_t { kUse, kFree };
+  absl::StatusOr<HeldContext> Hold(uint32_t context_id, Purpose purpose = Purpose::kUse);
   CmChannels& cm_channels() { return cm_channels_; }
   RememberedCall& last_call() { return last_call_; }
 

@@ -46,7 +46,8 @@ class CmCall {
   }
 
   absl::Status DestroyId(const v1::CmIdRef& request, v1::CmEventsTaken& response) {
-    VRNIC_ASSIGN_OR_RETURN(CmId * id, Id(request));
+    VRNIC_ASSIGN_OR_RETURN(const CmChannel* channel, Channel(request.channel()));
+    VRNIC_ASSIGN_OR_RETURN(CmId * id, cm().FindToDestroy(*channel, request.id()));
     response.set_count(id->events_taken);
     cm().Destroy(*id);
     return absl::OkStatus();

@@ -44,6 +44,11 @@ v1::Limits LimitsMessage(const Limits& limits) {
   return message;
 }
 
+v1::Protocol ProtocolMessage(Protocol protocol, LinkLayer link) {
+  if (protocol == Protocol::kIwarp) return v1::PROTOCOL_IWARP;
+  return link == LinkLayer::kEthernet ? v1::PROTOCOL_ROCE_V2 : v1::PROTOCOL_INFINIBAND;
+}
+
 // For a Device or a Model.
 template <typename Message>
 void DescribeCard(const Card& card, Message& message) {
@@ -74,12 +79,22 @@ v1::Device ToMessage(const Device& device) {
   message.set_fabric(description.fabric);
   message.set_shard(description.shard);
   message.set_node_guid(device.node_guid());
-  message.set_protocol(description.protocol == Protocol::kIwarp   ? v1::PROTOCOL_IWARP
-                       : description.link == LinkLayer::kEthernet ? v1::PROTOCOL_ROCE_V2
-                                                                  : v1::PROTOCOL_INFINIBAND);
+  message.set_protocol(ProtocolMessage(description.protocol, description.link));
   message.set_congestion(v1::ToProto(description.congestion));
   DescribeCard(description.card, message);
   for (const Port& port : device.ports()) *message.add_ports() = ToMessage(device, port);
+  return message;
+}
+
+v1::Model ToMessage(const DeviceSpec& spec) {
+  const Card& card = spec.card;
+  v1::Model message;
+  message.set_spec(spec.text);
+  message.set_protocol(ProtocolMessage(spec.protocol, spec.link));
+  DescribeCard(card, message);
+  message.set_max_ports(card.max_ports);
+  message.set_max_mtu(card.max_mtu);
+  message.set_rate_gbps(card.lanes * card.lane_gbps);
   return message;
 }
 
@@ -97,7 +112,10 @@ v1::Port ToMessage(const Device& device, const Port& port) {
     if (const GidEntry* entry = port.FindGid(index)) *message.add_gids() = ToMessage(index, *entry);
   }
   if (!message.gids().empty()) message.set_interface(message.gids(0).interface());
-  if (device.description().protocol != Protocol::kIwarp) message.add_pkeys(kDefaultPkey);
+  if (device.description().protocol != Protocol::kIwarp) {
+    for (const uint16_t pkey : port.pkeys()) message.add_pkeys(pkey);
+  }
+  message.set_pkey_violations(port.pkey_violations());
   message.set_qkey_violations(port.qkey_violations());
   message.set_link_layer(port.link() == LinkLayer::kEthernet ? v1::LINK_LAYER_ETHERNET
                                                              : v1::LINK_LAYER_INFINIBAND);

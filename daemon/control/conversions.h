@@ -2,9 +2,11 @@
 #pragma once
 
 #include "daemon/memory/client_memory.h"
+#include "daemon/models/device_spec.h"
 #include "daemon/verbs/device.h"
 #include "daemon/verbs/qp_attributes.h"
 #include "daemon/verbs/rings.h"
+#include "vrnic/v1/admin.pb.h"
 #include "vrnic/v1/verbs.pb.h"
 
 namespace vrnic::daemon {
@@ -14,6 +16,7 @@ v1::Device ToMessage(const Device& device);
 v1::Port ToMessage(const Device& device, const Port& port);
 v1::Gid ToMessage(uint32_t index, const GidEntry& entry);
 
+v1::Model ToMessage(const DeviceSpec& spec);
 v1::AddressVector ToMessage(const AddressVector& address);
 v1::QpCapacity ToMessage(const QpCapacity& capacity);
 

@@ -82,11 +82,11 @@ absl::Status QueryGid(Client& client, const v1::QueryTableRequest& request, v1::
 absl::Status QueryPkey(Client& client, const v1::QueryTableRequest& request,
                        v1::QueryPkeyResponse& response) {
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
-  VRNIC_RETURN_IF_ERROR(context->device().FindPort(request.port()).status());
-  if (request.index() != 0) {
-    return Error(EINVAL, "a port has one P_Key, and none at index %d", request.index());
+  VRNIC_ASSIGN_OR_RETURN(const Port* port, context->device().FindPort(request.port()));
+  if (request.index() >= port->pkeys().size()) {
+    return Error(EINVAL, "the port's P_Key table ends before index %d", request.index());
   }
-  response.set_pkey(kDefaultPkey);
+  response.set_pkey(port->pkeys()[request.index()]);
   return absl::OkStatus();
 }
 

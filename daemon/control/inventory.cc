@@ -30,6 +30,12 @@ absl::StatusOr<uint64_t> NamespaceId(int network) {
 
 InterfaceAddress OnLoopback(const Gid& gid) { return {gid, "lo", 1}; }
 
+// A removed device keeps its place in its namespace, so that the others keep their addresses.
+Devices WithoutRemoved(Devices devices) {
+  std::erase_if(devices, [](const auto& device) { return device->removed(); });
+  return devices;
+}
+
 // IPv4 before IPv6, then link-local, and loopback last.
 int RankOf(const InterfaceAddress& address) {
   const Gid& gid = address.gid;
@@ -121,7 +127,7 @@ void Inventory::Leave(uint64_t namespace_id) {
 Devices Inventory::DevicesOf(uint64_t namespace_id) const {
   const std::lock_guard lock(mutex_);
   const auto found = namespaces_.find(namespace_id);
-  return found == namespaces_.end() ? Devices() : found->second.devices;
+  return found == namespaces_.end() ? Devices() : WithoutRemoved(found->second.devices);
 }
 
 Devices Inventory::AllDevices() const {
@@ -131,7 +137,7 @@ Devices Inventory::AllDevices() const {
     all.insert(all.end(), each.devices.begin(), each.devices.end());
   }
   std::ranges::sort(all, {}, [](const auto& device) { return device->description().id; });
-  return all;
+  return WithoutRemoved(std::move(all));
 }
 
 absl::StatusOr<Devices> Inventory::Select(const std::string& id_or_name) const {
@@ -164,7 +170,8 @@ Devices Inventory::MakeDevices(uint64_t namespace_id, const std::shared_ptr<Netw
                                   .congestion = spec.congestion,
                                   .wire = wire_ && spec.link == LinkLayer::kEthernet,
                                   .serial_base = serial_base_,
-                                  .card = spec.card};
+                                  .card = spec.card,
+                                  .pkeys = spec.pkeys};
     devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
                                                      engine_.shard(shard), engine_.directory(),
                                                      engine_.management(), network));

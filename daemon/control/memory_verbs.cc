@@ -1,13 +1,26 @@
 // Protection domains, memory regions and memory windows.
 #include "daemon/control/verbs.h"
+#include "daemon/verbs/fast_region.h"
 #include "daemon/verbs/memory_window.h"
 #include "proto/vrnic/v1/enums.h"
 
 namespace vrnic::daemon::verbs {
 namespace {
 
+MemoryRegion::Source SourceOf(const v1::MemoryRange& range) {
+  return range.pages().empty() ? MemoryRegion::Source::kRange : MemoryRegion::Source::kPageList;
+}
+
 // It faults pages in, so it is called before the shard is held.
 absl::StatusOr<std::shared_ptr<Region>> MakeRegion(Client& client, const v1::MemoryRange& range) {
+  if (!range.pages().empty()) {
+    std::vector<abi::NativePage> pages;
+    for (const v1::Page& page : range.pages()) {
+      pages.push_back({page.address(), page.segment(), page.index()});
+    }
+    return Region::FromPages(client.memory(), pages, std::min(range.address(), kPageBytes),
+                             range.length());
+  }
   std::vector<Region::Extent> extents;
   for (const v1::SharedExtent& extent : range.shared()) {
     VRNIC_ASSIGN_OR_RETURN(SharedBytes shared, FromMessage(extent.range(), *client.memory()));
@@ -45,8 +58,38 @@ absl::Status RegisterMr(Client& client, const v1::RegisterMrRequest& request,
                          Hold<ProtectionDomain>(client, request.context(), request.pd()));
   VRNIC_ASSIGN_OR_RETURN(
       const MemoryRegion* mr,
-      MemoryRegion::Create(domain->context(), {&domain.object, region, request.memory().iova(),
-                                               v1::FromProto(request.access())}));
+      MemoryRegion::Create(domain->context(),
+                           {&domain.object, region, request.memory().iova(),
+                            v1::FromProto(request.access()), SourceOf(request.memory())}));
+  DescribeKeys(*mr, response);
+  return absl::OkStatus();
+}
+
+absl::Status AllocateMr(Client& client, const v1::AllocateMrRequest& request,
+                        v1::MrKeys& response) {
+  VRNIC_ASSIGN_OR_RETURN(SharedBytes list, FromMessage(request.page_list(), *client.memory()));
+  VRNIC_ASSIGN_OR_RETURN(const RingView entries,
+                         RingView::Create(std::move(list), sizeof(abi::NativePage)));
+  VRNIC_ASSIGN_OR_RETURN(const auto domain,
+                         Hold<ProtectionDomain>(client, request.context(), request.pd()));
+  VRNIC_ASSIGN_OR_RETURN(const FastRegion* mr,
+                         FastRegion::Create(domain->context(), domain.object,
+                                            {client.memory(), entries, request.max_pages()}));
+  DescribeKeys(*mr, response);
+  return absl::OkStatus();
+}
+
+absl::Status RegisterDmaMr(Client& client, const v1::RegisterDmaMrRequest& request,
+                           v1::MrKeys& response) {
+  VRNIC_ASSIGN_OR_RETURN(const auto region,
+                         Region::Create(client.memory(), ClientAddress{0}, kAddressSpaceBytes, {}));
+  VRNIC_ASSIGN_OR_RETURN(const auto domain,
+                         Hold<ProtectionDomain>(client, request.context(), request.pd()));
+  VRNIC_ASSIGN_OR_RETURN(
+      const MemoryRegion* mr,
+      MemoryRegion::Create(domain->context(),
+                           {&domain.object, region, 0, v1::FromProto(request.access()),
+                            MemoryRegion::Source::kAddressSpace}));
   DescribeKeys(*mr, response);
   return absl::OkStatus();
 }
@@ -68,6 +111,7 @@ absl::Status ReregisterMr(Client& client, const v1::ReregisterMrRequest& request
     if (request.has_memory()) {
       std::swap(spec.region, region);
       spec.iova = request.memory().iova();
+      spec.source = SourceOf(request.memory());
     }
     VRNIC_RETURN_IF_ERROR(mr->Reregister(spec));
     DescribeKeys(mr.object, response);
@@ -77,14 +121,15 @@ absl::Status ReregisterMr(Client& client, const v1::ReregisterMrRequest& request
 }
 
 absl::Status DeregisterMr(Client& client, const v1::ObjectRef& request, v1::Done& /*response*/) {
-  std::shared_ptr<Region> region;
+  std::vector<std::shared_ptr<Region>> regions;
   {
-    VRNIC_ASSIGN_OR_RETURN(const auto mr,
-                           Hold<MemoryRegion>(client, request.context(), request.handle()));
-    region = mr->region();
+    VRNIC_ASSIGN_OR_RETURN(
+        const auto mr,
+        Hold<MemoryRegion>(client, request.context(), request.handle(), Client::Purpose::kFree));
+    regions = mr->Regions();
     VRNIC_RETURN_IF_ERROR(mr.context.Destroy(mr.object).status());
   }
-  Region::Retire(std::move(region));
+  for (std::shared_ptr<Region>& region : regions) Region::Retire(std::move(region));
   return absl::OkStatus();
 }
 

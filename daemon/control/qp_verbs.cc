@@ -11,8 +11,10 @@ absl::Status CreateAh(Client& client, const v1::CreateAhRequest& request,
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
                          Hold<ProtectionDomain>(client, request.context(), request.pd()));
   VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, domain.context->device().Resolve(address));
-  VRNIC_ASSIGN_OR_RETURN(const AddressHandle* ah,
-                         domain.context->Make<AddressHandle>(domain.object));
+  VRNIC_ASSIGN_OR_RETURN(
+      const AddressHandle* ah,
+      domain.context->Make<AddressHandle>(
+          domain.object, AddressHandle::Target{address, resolved.mac, resolved.path.type}));
   response.set_handle(ah->handle());
   response.set_mac(resolved.mac.data(), resolved.mac.size());
   return absl::OkStatus();
@@ -25,6 +27,18 @@ absl::Status ResolveAddress(Client& client, const v1::ResolveAddressRequest& req
   VRNIC_RETURN_IF_ERROR(context->Require(&Features::ud, "address handles"));
   VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, context->device().Resolve(address));
   response.set_mac(resolved.mac.data(), resolved.mac.size());
+  return absl::OkStatus();
+}
+
+absl::Status QueryAh(Client& client, const v1::ObjectRef& request, v1::QueryAhResponse& response) {
+  VRNIC_ASSIGN_OR_RETURN(const auto ah,
+                         Hold<AddressHandle>(client, request.context(), request.handle()));
+  const AddressHandle::Target& target = ah->target();
+  *response.mutable_address() = ToMessage(target.address);
+  response.set_mac(target.mac.data(), target.mac.size());
+  if (target.type == GidType::kRoceV2) {
+    response.set_udp_source_port(UdpPortOfFlow(target.address.flow_label));
+  }
   return absl::OkStatus();
 }
 
@@ -41,7 +55,12 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
                        .signal_all = request.signal_all(),
                        .cookie = request.cookie(),
                        .user_index = request.user_index(),
-                       .block_own_multicast = request.block_own_multicast()};
+                       .block_own_multicast = request.block_own_multicast(),
+                       .congestion = v1::FromProto(request.congestion()),
+                       .switches = {request.no_bind(), request.no_fast_registration()}};
+  if (!v1::Congestion_IsValid(request.congestion())) {
+    return Error(EINVAL, "that is not a congestion algorithm");
+  }
   if (request.has_send_ring()) {
     VRNIC_ASSIGN_OR_RETURN(spec.send_ring, FromMessage(request.send_ring(), *client.memory()));
   }
@@ -77,7 +96,7 @@ absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpRe
   out.set_state(v1::ToProto(qp->state()));
   out.set_current_state(out.state());
   *out.mutable_access() = v1::ToProto(attributes.access);
-  out.set_pkey_index(0);
+  out.set_pkey_index(attributes.pkey_index);
   out.set_port(attributes.port);
   out.set_qkey(attributes.qkey);
   *out.mutable_address() = ToMessage(attributes.address);
@@ -90,11 +109,36 @@ absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpRe
   out.set_min_rnr_timer(attributes.min_rnr_timer);
   out.set_send_psn(qp->transport().next_send_psn().raw());
   out.set_responder_resources(attributes.responder_resources);
-  out.set_migration_state(v1::MIGRATION_STATE_MIGRATED);
+  out.set_migration_state(static_cast<v1::MigrationState>(v1::MIGRATION_STATE_MIGRATED +
+                                                          static_cast<int>(attributes.migration)));
+  if (attributes.alternate) {
+    v1::AlternatePath& alternate = *out.mutable_alternate_path();
+    *alternate.mutable_address() = ToMessage(attributes.alternate->address);
+    alternate.set_pkey_index(attributes.alternate->pkey_index);
+    alternate.set_timeout(attributes.alternate->timeout);
+  }
   *out.mutable_capacity() = ToMessage(qp->capacity());
   out.set_destination_qp(static_cast<uint32_t>(attributes.destination_qp));
   response.set_draining(qp->draining());
   response.set_signal_all(qp->signal_all());
+  response.set_congestion(v1::ToProto(qp->congestion()));
+  response.set_paused(qp->paused());
+  return absl::OkStatus();
+}
+
+absl::Status SetQpPaused(Client& client, const v1::SetPausedRequest& request,
+                         v1::Done& /*response*/) {
+  VRNIC_ASSIGN_OR_RETURN(const auto qp,
+                         Hold<QueuePair>(client, request.context(), request.handle()));
+  qp->SetPaused(request.paused());
+  return absl::OkStatus();
+}
+
+absl::Status SetCqPaused(Client& client, const v1::SetPausedRequest& request,
+                         v1::Done& /*response*/) {
+  VRNIC_ASSIGN_OR_RETURN(const auto cq,
+                         Hold<CompletionQueue>(client, request.context(), request.handle()));
+  cq.context->device().SetPaused(cq.object, request.paused());
   return absl::OkStatus();
 }
 
@@ -113,8 +157,8 @@ absl::Status AttachMulticast(Client& client, const v1::MulticastRequest& request
 absl::Status DetachMulticast(Client& client, const v1::MulticastRequest& request,
                              v1::Done& /*response*/) {
   VRNIC_ASSIGN_OR_RETURN(const Gid group, ParseGid(request.gid()));
-  VRNIC_ASSIGN_OR_RETURN(const auto qp,
-                         Hold<QueuePair>(client, request.context(), request.handle()));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp, Hold<QueuePair>(client, request.context(), request.handle(),
+                                                        Client::Purpose::kFree));
   return qp->device().DetachMulticast(qp.object, group);
 }
 

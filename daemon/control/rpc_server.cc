@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& r
   auto running = std::make_unique<RunningServer>();
   running->services.push_back(MakeVerbsService(clients));
   running->services.push_back(MakeCmService(clients, cm));
-  running->services.push_back(MakeAdminService(inventory, clients, http_address));
+  running->services.push_back(MakeAdminService(inventory, clients, cm, http_address));
 
   const std::string path = runtime_dir + "/" + abi::kControlSocket;
   grpc::ServerBuilder builder;

@@ -16,7 +16,7 @@ namespace vrnic::daemon {
 std::unique_ptr<grpc::Service> MakeVerbsService(ClientRegistry& clients);
 std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host);
 std::unique_ptr<grpc::Service> MakeAdminService(Inventory& inventory, ClientRegistry& clients,
-                                                std::string http_address);
+                                                CmHost& cm, std::string http_address);
 
 // Ends a call with the status's sentence and errno.
 grpc::Status Finish(grpc::ServerContext& call, const absl::Status& status);

@@ -18,6 +18,8 @@
   VERB(AllocatePd, ContextRef, AllocatePdResponse)                           \
   VERB(DeallocatePd, ObjectRef, Done)                                        \
   VERB(RegisterMr, RegisterMrRequest, MrKeys)                                \
+  VERB(AllocateMr, AllocateMrRequest, MrKeys)                                \
+  VERB(RegisterDmaMr, RegisterDmaMrRequest, MrKeys)                          \
   VERB(ReregisterMr, ReregisterMrRequest, MrKeys)                            \
   VERB(DeregisterMr, ObjectRef, Done)                                        \
   VERB(AllocateMw, AllocateMwRequest, AllocateMwResponse)                    \
@@ -34,10 +36,13 @@
   VERB(DestroySrq, ObjectRef, EventsRead)                                    \
   VERB(CreateAh, CreateAhRequest, CreateAhResponse)                          \
   VERB(ResolveAddress, ResolveAddressRequest, ResolveAddressResponse)        \
+  VERB(QueryAh, ObjectRef, QueryAhResponse)                                  \
   VERB(DestroyAh, ObjectRef, Done)                                           \
   VERB(CreateQp, CreateQpRequest, CreateQpResponse)                          \
   VERB(ModifyQp, ModifyQpRequest, Done)                                      \
   VERB(QueryQp, ObjectRef, QueryQpResponse)                                  \
+  VERB(SetQpPaused, SetPausedRequest, Done)                                  \
+  VERB(SetCqPaused, SetPausedRequest, Done)                                  \
   VERB(DestroyQp, ObjectRef, EventsRead)                                     \
   VERB(AttachMulticast, MulticastRequest, Done)                              \
   VERB(DetachMulticast, MulticastRequest, Done)
@@ -59,16 +64,17 @@ struct Held {
 };
 
 template <typename T>
-absl::StatusOr<Held<T>> Hold(Client& client, uint32_t context_id, uint32_t handle) {
-  VRNIC_ASSIGN_OR_RETURN(HeldContext context, client.Hold(context_id));
+absl::StatusOr<Held<T>> Hold(Client& client, uint32_t context_id, uint32_t handle,
+                             Client::Purpose purpose = Client::Purpose::kUse) {
+  VRNIC_ASSIGN_OR_RETURN(HeldContext context, client.Hold(context_id, purpose));
   VRNIC_ASSIGN_OR_RETURN(T * object, context->Find<T>(handle));
   return Held<T>{std::move(context), *object};
 }
 
 template <typename T>
 absl::StatusOr<EventsRead> Destroy(Client& client, const v1::ObjectRef& reference) {
-  VRNIC_ASSIGN_OR_RETURN(const Held<T> held,
-                         Hold<T>(client, reference.context(), reference.handle()));
+  VRNIC_ASSIGN_OR_RETURN(const Held<T> held, Hold<T>(client, reference.context(),
+                                                     reference.handle(), Client::Purpose::kFree));
   return held.context.Destroy(held.object);
 }
 

@@ -30,7 +30,13 @@ HostedDevice::~HostedDevice() {
 
 void HostedDevice::SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses) {
   const Shard::Hold hold(shard_);
-  Port& target = device_.port(port);
+  addresses_[port - 1].set_given(std::move(addresses));
+  Readdress(device_.port(port));
+}
+
+void HostedDevice::Readdress(Port& target) {
+  std::vector<InterfaceAddress> addresses;
+  if (!unplugged_) addresses = addresses_[target.number() - 1].Wanted();
   addresses = directory_.Assign(description(), target, std::move(addresses));
   device_.SetPortAddresses(target, addresses);
   if (const auto mtu = network_ != nullptr ? network_->MtuOf(addresses) : std::nullopt) {
@@ -45,7 +51,12 @@ void HostedDevice::SetSockets(RoceSockets* sockets) {
 }
 
 void HostedDevice::Unplug() {
-  for (const Port& port : device_.ports()) SetAddresses(port.number(), {});
+  const Shard::Hold hold(shard_);
+  unplugged_ = true;
+  for (const Port& port : device_.ports()) {
+    Readdress(device_.port(port.number()));
+    device_.port(port.number()).set_lid(0);
+  }
 }
 
 bool HostedDevice::SendManagement(const Path& path, const std::shared_ptr<const Mad>& mad) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "daemon/engine/management_inbox.h"
+#include "daemon/engine/port_addresses.h"
 #include "daemon/engine/shard.h"
 #include "daemon/fabric/local_link.h"
 #include "daemon/fabric/network.h"
@@ -22,8 +23,14 @@ class HostedDevice final : private DeviceHost {
   void SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses);
   // Puts the device on the RoCEv2 wire, or with null takes it off. It holds the shard by itself.
   void SetSockets(RoceSockets* sockets);
+  // Changes that outlast SetAddresses. These need the shard held.
+  absl::Status AddAddress(Port& port, const Gid& address);
+  absl::Status DeleteAddress(Port& port, const Gid& address);
   // Gives up every address, for good.
   void Unplug();
+  // The same while it is in use, as Device::Remove says. It holds the shard by itself.
+  void Remove();
+  bool removed() const { return device_.removed(); }
   // Sends a datagram from QP1, as Link::Send does. It holds the shard by itself.
   bool SendManagement(const Path& path, const std::shared_ptr<const Mad>& mad);
 
@@ -45,6 +52,10 @@ class HostedDevice final : private DeviceHost {
   void LeaveGroup(const Gid& group) override;
   bool ReceiveManagement(const Path& path, std::span<const std::byte> mad) override;
 
+  absl::Status CheckAddressable() const;
+  // Gives the port those of the addresses it should have that no other port has.
+  void Readdress(Port& port);
+
   const Model& model_;
   Shard& shard_;
   Directory& directory_;
@@ -54,6 +65,8 @@ class HostedDevice final : private DeviceHost {
   LocalLink link_;
   std::optional<WireLink> wire_link_;
   Psn management_psn_;
+  std::vector<PortAddresses> addresses_{device_.ports().size()};
+  bool unplugged_ = false;
 };
 
 }  // namespace vrnic::daemon

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "daemon/wire/roce_packet.h"
+#include "proto/ipc/status.h"
 
 namespace vrnic::daemon {
 namespace {

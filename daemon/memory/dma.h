@@ -39,9 +39,10 @@ class Dma {
   Outcome Update(const Slice& word, const AtomicOperation& operation, uint64_t& original);
 
   void Cancel();
+  // Whether a call has returned kPending, and is still to be repeated.
+  bool started() const { return job_ != nullptr && job_->state != CopyJob::State::kIdle; }
 
  private:
-  bool started() const { return job_ != nullptr && job_->state != CopyJob::State::kIdle; }
   // Fills the job with the pieces to copy, and says whether they are all mapped.
   bool Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit);
   Outcome Submit(std::span<const Slice> slices);

@@ -46,7 +46,8 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Create(std::shared_ptr<ClientMem
     if (clipped_from >= clipped_to) continue;
     extent.shared.bytes =
         extent.shared.bytes.subspan(clipped_from - from, clipped_to - clipped_from);
-    region->runs_.push_back({clipped_from - first, std::move(extent.shared)});
+    region->runs_.push_back({clipped_from - first, clipped_to - clipped_from,
+                             ClientAddress{clipped_from}, std::move(extent.shared)});
   }
   if (region->shared_bytes() < length && !memory->has_descriptor()) {
     return Error(EFAULT,
@@ -93,7 +94,8 @@ Piece Region::SearchPiece(uint64_t offset, size_t length) const {
   if (offset < run->offset) {
     return {nullptr, start_ + offset, std::min(length, run->offset - offset)};
   }
-  return {&run->shared.bytes[offset - run->offset], start_ + offset,
+  const uint64_t into = offset - run->offset;
+  return {run->shared.bytes.empty() ? nullptr : &run->shared.bytes[into], run->address + into,
           std::min(length, run->end() - offset)};
 }
 

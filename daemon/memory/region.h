@@ -4,12 +4,17 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "daemon/memory/client_memory.h"
+#include "proto/abi/native_ring.h"
 
 namespace vrnic::daemon {
+
+// As far as an offset in /proc/PID/mem reaches.
+inline constexpr uint64_t kAddressSpaceBytes = uint64_t{1} << 63;
 
 // Bytes that one path reaches.
 struct Piece {
@@ -31,6 +36,11 @@ class Region : public std::enable_shared_from_this<Region> {
                                                         ClientAddress start, uint64_t length,
                                                         std::vector<Extent> extents);
 
+  // `length` bytes, from `skipped` bytes into the first page to somewhere in the last.
+  static absl::StatusOr<std::shared_ptr<Region>> FromPages(std::shared_ptr<ClientMemory> memory,
+                                                           std::span<const abi::NativePage> pages,
+                                                           uint32_t skipped, uint64_t length);
+
   // Gives up the last registration's hold on `region`, and waits for bursts and copies that still
   // refer to it. Call it without holding a shard.
   static void Retire(std::shared_ptr<Region> region);
@@ -51,10 +61,13 @@ class Region : public std::enable_shared_from_this<Region> {
  private:
   struct Run {
     uint64_t offset;
-    SharedBytes shared;
-    uint64_t end() const { return offset + shared.bytes.size(); }
+    uint64_t length;
+    ClientAddress address;
+    SharedBytes shared;  // Empty for pages of a list that are not shared.
+    uint64_t end() const { return offset + length; }
   };
 
+  void Append(Run run);
   Piece SearchPiece(uint64_t offset, size_t length) const;
 
   std::shared_ptr<ClientMemory> memory_;

@@ -29,7 +29,8 @@ uint64_t Drops(const DeviceCounters& counters) {
 }
 
 inline constexpr auto kRemoteKeyFaults =
-    Faults<Fault::kRemoteKeyUnknown, Fault::kRemoteKeyForeign, Fault::kRemoteOutOfBounds,
+    Faults<Fault::kRemoteKeyUnknown, Fault::kRemoteKeyInvalid, Fault::kRemoteBadAddress,
+           Fault::kRemoteShielded, Fault::kRemoteKeyForeign, Fault::kRemoteOutOfBounds,
            Fault::kRemoteNotPermitted, Fault::kRemoteMemoryGone, Fault::kRemoteInvalidate>;
 
 }  // namespace vrnic::daemon

@@ -46,6 +46,19 @@ Choices<Congestion> CongestionChoices(Protocol protocol) {
   return {{"dcqcn", Congestion::kDcqcn}, {"window", Congestion::kWindow}};
 }
 
+absl::Status SetPkeys(std::vector<uint16_t>& pkeys, const std::string& value) {
+  pkeys.clear();
+  for (const absl::string_view word : absl::StrSplit(value, '+')) {
+    uint32_t pkey = 0;
+    if (!absl::SimpleHexAtoi(word, &pkey) || pkey > UINT16_MAX || (pkey & ~kFullMember) == 0) {
+      return Error(EINVAL, "pkeys must be P_Keys in hex, such as 0xffff+0x8001, and '%s' is none",
+                   word);
+    }
+    pkeys.push_back(static_cast<uint16_t>(pkey));
+  }
+  return absl::OkStatus();
+}
+
 struct SpecKey {
   const char* name;
   absl::Status (*set)(DeviceSpec&, const std::string& value);
@@ -67,6 +80,9 @@ constexpr SpecKey kSpecKeys[] = {
            spec.link, "link", value,
            {{"ethernet", LinkLayer::kEthernet}, {"infiniband", LinkLayer::kInfiniband}});
      },
+     [](const DeviceSpec& spec) { return spec.model->infiniband; }},
+    {"pkeys",
+     [](DeviceSpec& spec, const std::string& value) { return SetPkeys(spec.pkeys, value); },
      [](const DeviceSpec& spec) { return spec.model->infiniband; }},
     {"protocol",
      [](DeviceSpec& spec, const std::string& value) {
@@ -160,6 +176,13 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(const std::string& text) {
   limits.max_recv_sge = std::min(limits.max_recv_sge, limits.max_sge);
   if (spec.address && spec.link == LinkLayer::kInfiniband) {
     return Error(EINVAL, "an InfiniBand port has no IP address, so it takes no address");
+  }
+  if (seen.contains("pkeys") && spec.link != LinkLayer::kInfiniband) {
+    return Error(EINVAL, "pkeys needs link=infiniband: an Ethernet port has the one P_Key 0xffff");
+  }
+  if (seen.contains("pkeys") && spec.pkeys.size() > spec.card.limits.pkey_table_length) {
+    return Error(EINVAL, "pkeys has %d P_Keys, and the table takes %d", spec.pkeys.size(),
+                 spec.card.limits.pkey_table_length);
   }
   return spec;
 }

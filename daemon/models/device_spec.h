@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "daemon/models/model.h"
 #include "daemon/verbs/address.h"
@@ -25,6 +26,7 @@ struct DeviceSpec {
   std::optional<uint32_t> shard;
   std::string fabric = "default";
   std::optional<Gid> address;  // Of the first port.
+  std::vector<uint16_t> pkeys = {kDefaultPkey};
 };
 
 }  // namespace vrnic::daemon

@@ -13,6 +13,9 @@ void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
     qp.NoteDrop(Drop::kWrongService, burst.packets);
   } else if (connected && !qp.path().LeadsToSourceOf(path)) {
     qp.NoteDrop(Drop::kWrongSource, burst.packets);
+  } else if (path.type == GidType::kInfiniband && !PkeysMatch(qp.path().pkey, path.pkey)) {
+    qp.device().port(qp.attributes().port).CountPkeyViolations(burst.packets);
+    qp.NoteDrop(Drop::kWrongPkey, burst.packets);
   } else {
     static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
   }
@@ -62,6 +65,10 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
   CountArrival(device, burst);
   if (burst.destination_qp == kManagementQpn) return DeliverToManagement(device, path, burst);
   QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
+  if (qp != nullptr && !qp->migrated() && burst.operation != Operation::kCongestionNotice &&
+      !qp->FollowPeer(port, path, burst.migrated)) {
+    return qp->NoteDrop(Drop::kWrongAlternate, burst.packets);
+  }
   if (qp == nullptr || qp->attributes().port != port || path.destination.IsMulticast()) {
     return device.Count(Drop::kUnknownQp, burst.packets);
   }

@@ -27,6 +27,22 @@ Endpoint::Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link&
 void Endpoint::Receive(const Path& path, const Burst& burst) {
   if (burst.operation == Operation::kCongestionNotice) return OnCongestionNotice();
   if (burst.ecn == Ecn::kCongested) notifier_.OnMarked(qp_, path, burst, now());
+  if (qp_.type() == QpType::kRc || !qp_.receiving() || (!qp_.paused() && paused_inbox_.empty())) {
+    Take(path, burst);
+  } else if (!paused_inbox_.Hold(path, burst)) {
+    qp_.NoteDrop(Drop::kCongestion, burst.packets);
+  }
+}
+
+void Endpoint::TakeWhatCameWhilePaused() {
+  // One burst for each turn. One that waits for a copy brings the next turn when that finishes.
+  if (qp_.paused() || !waiting_requests_.empty()) return;
+  const HeldBurst held = paused_inbox_.Take();
+  Take(held.path(), held.burst());
+  Wake();
+}
+
+void Endpoint::Take(const Path& path, const Burst& burst) {
   Fifo<HeldBurst>& waiting = burst.is_response() ? waiting_responses_ : waiting_requests_;
   uint32_t& count = qp_.context().waiting_bursts();
   if (count >= kMostWaitingBursts) {
@@ -63,6 +79,7 @@ void Endpoint::DropWaiting() {
   qp_.context().waiting_bursts() -= waiting_requests_.size() + waiting_responses_.size();
   waiting_requests_.Clear();
   waiting_responses_.Clear();
+  paused_inbox_.Clear();
 }
 
 Turn Endpoint::NewTurn() {
@@ -75,6 +92,7 @@ Turn Endpoint::NewTurn() {
 
 void Endpoint::Run() {
   if (qp_.state() < QpState::kRtr) return;
+  if (!paused_inbox_.empty()) TakeWhatCameWhilePaused();
   // Each half has a share of its own, so that a peer's READs cannot starve this QP's sends.
   Turn answering = NewTurn();
   if (notifier_.owes()) notifier_.Answer(qp_, answering);

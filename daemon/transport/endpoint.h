@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/transport/notifier.h"
+#include "daemon/transport/paused_inbox.h"
 #include "daemon/transport/requester.h"
 #include "daemon/transport/responder.h"
 
@@ -27,6 +28,8 @@ class Endpoint final : public QpTransport, private CopyWaiter {
   Handled Offer(const Path& path, const Burst& burst);
   void OnCongestionNotice();
   Turn NewTurn();
+  void Take(const Path& path, const Burst& burst);
+  void TakeWhatCameWhilePaused();
   void DropWaiting();
   // Does what the QP's state calls for, apart from sending.
   void FollowState();
@@ -42,6 +45,7 @@ class Endpoint final : public QpTransport, private CopyWaiter {
   // Bursts behind one whose copy has yet to finish.
   Fifo<HeldBurst> waiting_requests_;
   Fifo<HeldBurst> waiting_responses_;
+  PausedInbox paused_inbox_{qp_.device(), copies_.buffers()};
 };
 
 }  // namespace vrnic::daemon

@@ -20,14 +20,21 @@ constexpr OpcodeRule kOpcodeRules[] = {
     {Opcode::kFetchAdd,           Operation::kAtomic, Trailer::kNone,       false, false,
      &Features::atomics},
     {Opcode::kLocalInvalidate,    std::nullopt,       Trailer::kNone,       true,  false,
-     &Features::memory_windows},
+     &Features::memory_windows, &Features::fast_registration},
     {Opcode::kBindWindow,         std::nullopt,       Trailer::kNone,       true,  false,
      &Features::memory_windows},
     {Opcode::kSendWithInvalidate, Operation::kSend,   Trailer::kInvalidate, false, false,
-     &Features::memory_windows},
+     &Features::memory_windows, &Features::fast_registration},
+    {Opcode::kRegister,           std::nullopt,       Trailer::kNone,       true,  false,
+     &Features::fast_registration},
     {Opcode::kNop,                std::nullopt,       Trailer::kNone,       true,  true},
 };
 // clang-format on
+
+bool Offers(const Features& features, const OpcodeRule& rule) {
+  return rule.feature == nullptr || features.*rule.feature ||
+         (rule.or_feature != nullptr && features.*rule.or_feature);
+}
 
 }  // namespace
 
@@ -41,8 +48,7 @@ Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
   const Limits& limits = device.limits();
   const OpcodeRule* rule = FindRule(request.opcode);
   if (rule == nullptr || (qp.type() == QpType::kUc && !rule->on_uc) ||
-      (qp.type() == QpType::kUd && !rule->on_ud) ||
-      (rule->feature != nullptr && !(device.features().*rule->feature))) {
+      (qp.type() == QpType::kUd && !rule->on_ud) || !Offers(device.features(), *rule)) {
     return Fault::kUnsupportedOpcode;
   }
   if (!rule->operation) return Fault::kNone;
@@ -59,6 +65,15 @@ Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
   const bool datagram = qp.type() == QpType::kUd;
   if (sges.total() > (datagram ? qp.attributes().path_mtu : limits.max_message_bytes)) {
     return Fault::kMessageTooLong;
+  }
+  const QpAttributes& attributes = qp.attributes();
+  if (datagram) {
+    const AddressVector& address = request.address;
+    if (address.port != 0 && address.port != attributes.port) return Fault::kWrongPort;
+    if (address.service_level > kHighestServiceLevel) return Fault::kBadServiceLevel;
+  } else if (const uint32_t mtu = device.ports()[attributes.port - 1].mtu();
+             attributes.path_mtu > mtu && sges.total() > mtu) {
+    return Fault::kPathMtu;
   }
   return Fault::kNone;
 }

@@ -15,7 +15,8 @@ struct OpcodeRule {
   Trailer trailer;
   bool on_uc;
   bool on_ud;
-  bool Features::*feature;  // What the card must have, if anything.
+  bool Features::*feature;     // What the card must have, if anything.
+  bool Features::*or_feature;  // What will do instead.
 
   // It brings bytes back, so only its own response completes it.
   bool fetches() const { return operation == Operation::kRead || operation == Operation::kAtomic; }

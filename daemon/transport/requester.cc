@@ -41,6 +41,7 @@ void Requester::Reset() {
 }
 
 void Requester::Advance(Instant now, Turn& turn) {
+  if (qp_.TakePathChange()) Resend();
   if (now >= deadline_) OnDeadline();
   while (turn.open() && !waiting_for_receiver_ && Step(now, turn)) {
   }
@@ -89,6 +90,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
       flight.fault = Fault::kBadAddress;
       return false;
     }
+    own_path->pkey = qp_.path().pkey;
     burst.destination_qp = request.remote_qp;
     burst.source_qp = qp_.number();
     burst.qkey = (request.qkey & kOwnQkey) != 0 ? qp_.attributes().qkey : request.qkey;
@@ -156,6 +158,7 @@ Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
               .psn = Psn(next_),
               .mtu = attributes.path_mtu,
               .ecn = EcnOf(qp_.congestion()),
+              .migrated = qp_.migrated(),
               .solicited = request.solicited,
               .trailer = flight.rule->trailer,
               .immediate = request.immediate,

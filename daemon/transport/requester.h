@@ -56,6 +56,8 @@ class Requester {
   void OnProgress(uint64_t packet, Instant now);
   void OnDeadline();
   void Retry();
+  // On a new path, all that is outstanding goes again, with a fresh count of retries.
+  void Resend();
   void Seek(uint64_t packet);
   void FailOldest(Fault fault);
   void StartAckTimer(Instant now);

@@ -53,7 +53,7 @@ void Requester::OnAcknowledge(const Burst& response, uint64_t packet, Instant no
   if (waiting_for_receiver_) return;
   counters_.rnr_naks_received.Add();
   const uint32_t allowed = qp_.attributes().rnr_retry;
-  if (allowed != kEndlessRnrRetry && rnr_retries_++ >= allowed) {
+  if (allowed != kEndlessRnrRetry && !response.paused && rnr_retries_++ >= allowed) {
     return FailOldest(Fault::kRnrRetryExceeded);
   }
   // The peer is alive, so the timeouts until now do not count against it.
@@ -133,9 +133,20 @@ void Requester::OnDeadline() {
 
 void Requester::Retry() {
   if (retrying_ || waiting_for_receiver_) return;
-  if (retries_++ >= qp_.attributes().retry_count) return FailOldest(Fault::kRetryExceeded);
+  if (retries_++ >= qp_.attributes().retry_count && !qp_.Migrate()) {
+    return FailOldest(Fault::kRetryExceeded);
+  }
+  if (qp_.TakePathChange()) retries_ = 0;
   retrying_ = true;
   window_.OnLoss();
+  deadline_ = kNever;
+  Seek(unacknowledged_);
+}
+
+void Requester::Resend() {
+  retries_ = 0;
+  if (waiting_for_receiver_ || next_ == unacknowledged_) return;
+  retrying_ = true;
   deadline_ = kNever;
   Seek(unacknowledged_);
 }

@@ -2,7 +2,7 @@
 
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
-#include "daemon/verbs/memory_window.h"
+#include "daemon/verbs/local_operations.h"
 #include "daemon/wire/network_header.h"
 
 namespace vrnic::daemon {
@@ -82,7 +82,8 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
     return Verdict::kAccepted;
   }
 
-  const Verdict verdict = Execute(request);
+  const bool paused = qp_.paused() && !sink_.started();
+  const Verdict verdict = paused ? Verdict::kNoReceive : Execute(request);
   if (verdict.kind == Verdict::kAccepted) {
     nak_sent_ = false;
     if (request.ack_requested || request.last || owed_) owed_ = {Syndrome::kAck, expected_ - 1};
@@ -92,7 +93,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
     }
   } else if (verdict.kind == Verdict::kNoReceive) {
     nak_sent_ = true;
-    owed_ = {Syndrome::kReceiverNotReady, expected_};
+    owed_ = {Syndrome::kReceiverNotReady, expected_, paused};
     counters_.rnr_naks_sent.Add();
   } else if (verdict.kind == Verdict::kRefused) {
     Refuse(verdict.fault, expected_);
@@ -222,12 +223,11 @@ Responder::Verdict Responder::ExecuteSend(const Burst& request) {
   Verdict verdict = HoldReceive();
   if (verdict.kind != Verdict::kAccepted) return verdict;
   const bool invalidates = request.last && request.trailer == Trailer::kInvalidate;
-  if (invalidates && !MemoryWindow::CanInvalidate(qp_, request.invalidate)) {
-    return Fault::kRemoteInvalidate;
-  }
+  if (invalidates) verdict = CheckRemoteInvalidation(qp_, request.invalidate);
+  if (verdict.kind != Verdict::kAccepted) return verdict;
   verdict = Scatter(request.payload);
   if (verdict.kind != Verdict::kAccepted) return verdict;
-  if (invalidates) MemoryWindow::Invalidate(qp_, request.invalidate);
+  if (invalidates) InvalidateRemotely(qp_, request.invalidate);
   if (request.last) CompleteReceive(request);
   return verdict;
 }

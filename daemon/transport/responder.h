@@ -55,6 +55,7 @@ class Responder {
   struct Acknowledgement {
     Syndrome syndrome;
     Psn psn;
+    bool paused = false;
   };
 
   Verdict OnReliable(const Burst& request);

@@ -11,7 +11,10 @@ void Responder::Answer(Turn& turn) {
   if (!owed_) return;
   Burst acknowledgement = Reply(Operation::kAcknowledge, owed_->psn);
   acknowledgement.syndrome = owed_->syndrome;
-  acknowledgement.rnr_timer = static_cast<uint8_t>(qp_.attributes().min_rnr_timer);
+  constexpr uint8_t kPausedRnrTimer = 20;  // 10 ms.
+  acknowledgement.paused = owed_->paused;
+  acknowledgement.rnr_timer =
+      owed_->paused ? kPausedRnrTimer : static_cast<uint8_t>(qp_.attributes().min_rnr_timer);
   if (turn.Send(qp_.path(), acknowledgement)) owed_.reset();
 }
 
@@ -59,6 +62,7 @@ Burst Responder::Reply(Operation operation, Psn psn) const {
           .destination_qp = qp_.attributes().destination_qp,
           .psn = psn,
           .mtu = qp_.attributes().path_mtu,
+          .migrated = qp_.migrated(),
           .message_count = message_count_ & kMask24};
 }
 

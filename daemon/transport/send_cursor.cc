@@ -2,12 +2,12 @@
 
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
-#include "daemon/verbs/memory_window.h"
+#include "daemon/verbs/local_operations.h"
 
 namespace vrnic::daemon {
 
 void SendCursor::Rewind() {
-  position_ = fetching_ = 0;
+  position_ = fetching_ = sending_count_ = 0;
   ring_broken_ = false;
   sending_.position.reset();
   answered_.reset();
@@ -20,7 +20,7 @@ bool SendCursor::HasPosted() const {
 bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
   SendRing* ring = qp_.send_ring();
   const uint32_t posted = ring == nullptr ? 0 : ring->Posted(position_);
-  if (posted == 0) return false;
+  if (posted == 0 || qp_.paused()) return false;
   if (posted > ring->size()) {
     ring_broken_ = true;
     qp_.Abort(Fault::kCorruptRing);
@@ -40,9 +40,10 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
              .position = position_,
              .slots = static_cast<uint16_t>(request.slots)};
   if (fault == Fault::kNone) {
+    // A fenced invalidation waits for all requests, since a retry of one would need its key again.
+    const uint32_t fenced = request.opcode == Opcode::kLocalInvalidate ? sending_count_ : fetching_;
     // The card takes a depth of 0 as 1.
-    if ((request.fence && fetching_ != 0) ||
-        (rule->fetches() && fetching_ >= std::max(depth, 1U))) {
+    if ((request.fence && fenced != 0) || (rule->fetches() && fetching_ >= std::max(depth, 1U))) {
       return false;
     }
     started.signalled = request.signalled || qp_.signal_all();
@@ -54,7 +55,7 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
   started.fault = fault;
   ring_broken_ = started.slots == 0;
   position_ += started.slots;
-  fetching_ += started.rule->fetches() ? 1 : 0;
+  Count(started, 1);
   ++qp_.context().requests_in_a_row();
   return true;
 }
@@ -63,17 +64,7 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
 // byte.
 Fault SendCursor::Perform(const OpcodeRule& rule) const {
   const WorkRequest& request = sending_.request;
-  switch (request.opcode) {
-    case Opcode::kNop:
-      return Fault::kNone;
-    case Opcode::kBindWindow:
-      return MemoryWindow::Bind(qp_, request.binding);
-    case Opcode::kLocalInvalidate:
-      return MemoryWindow::Invalidate(qp_, request.invalidate) ? Fault::kNone
-                                                               : Fault::kLocalInvalidate;
-    default:
-      break;
-  }
+  if (!rule.operation) return PerformLocally(qp_, request);
   // A transport translates all that it can send at once before it sends any of it.
   if (!rule.fetches() && request.sges.total() <= BufferPool::kBufferBytes) return Fault::kNone;
   SliceList slices;
@@ -110,8 +101,13 @@ Fault SendCursor::Translate(const WorkRequest& request, uint64_t offset, uint64_
                                             access, qp_.domain(), slices);
 }
 
+void SendCursor::Count(const StartedRequest& started, int change) {
+  if (started.rule->fetches()) fetching_ += change;
+  if (started.rule->operation && qp_.type() == QpType::kRc) sending_count_ += change;
+}
+
 bool SendCursor::Retire(const StartedRequest& started) {
-  fetching_ -= started.rule->fetches() ? 1 : 0;
+  Count(started, -1);
   if (started.fault != Fault::kNone) {
     qp_.FailSendQueue(started.fault);
     Complete(started, RuleFor(started.fault).status);
@@ -123,7 +119,7 @@ bool SendCursor::Retire(const StartedRequest& started) {
 }
 
 void SendCursor::Flush(const StartedRequest& started) {
-  fetching_ -= started.rule->fetches() ? 1 : 0;
+  Count(started, -1);
   Complete(started, Status::kFlushed);
 }
 

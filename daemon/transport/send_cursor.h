@@ -64,12 +64,14 @@ class SendCursor {
   Fault Load(const StartedRequest& started, Decoded& decoded) const;
   Fault Translate(const WorkRequest& request, uint64_t offset, uint64_t length, Access access,
                   SliceList& slices) const;
+  void Count(const StartedRequest& started, int change);
   void Complete(const StartedRequest& started, Status status);
 
   QueuePair& qp_;
   uint32_t position_ = 0;  // In the ring, of the first request that has not started.
   bool ring_broken_ = false;
   uint32_t fetching_ = 0;
+  uint32_t sending_count_ = 0;  // Of RC requests that go to the peer, and have not completed.
   Decoded sending_;
   std::unique_ptr<Decoded> answered_;  // For a response to an earlier request than `sending_`.
 };

@@ -49,6 +49,22 @@ enum class GidType : uint8_t { kRoceV1, kRoceV2, kInfiniband, kIwarp };
 // Higher ones are for multicast.
 inline constexpr uint16_t kHighestUnicastLid = 0xbfff;
 
+// Of a full member of the default partition.
+inline constexpr uint16_t kDefaultPkey = 0xffff;
+inline constexpr uint16_t kFullMember = 0x8000;
+
+// The partition must be the same and not 0, and one of the two a full member.
+constexpr bool PkeysMatch(uint16_t a, uint16_t b) {
+  return ((a ^ b) & ~kFullMember) == 0 && (a & ~kFullMember) != 0 && ((a | b) & kFullMember) != 0;
+}
+
+inline constexpr uint8_t kHighestServiceLevel = 15;
+
+// As Linux folds the label's 20 bits into the 14 that RoCEv2 lets vary.
+constexpr uint16_t UdpPortOfFlow(uint32_t flow_label) {
+  return 0xc000 | ((flow_label ^ flow_label >> 14) & 0x3fff);
+}
+
 // A destination as a program gives it.
 struct AddressVector {
   Gid destination;
@@ -89,6 +105,7 @@ struct Path {
   uint8_t service_level = 0;
   uint16_t source_lid = 0;
   uint16_t destination_lid = 0;
+  uint16_t pkey = kDefaultPkey;
 };
 
 }  // namespace vrnic::daemon

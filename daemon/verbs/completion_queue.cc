@@ -123,8 +123,9 @@ void CompletionQueue::Run() {
 void CompletionQueue::Overrun() {
   overrun_ = true;
   context().Raise(EventType::kCqError, *this);
+  const Fault fault = occupancy() > ring_->size() ? Fault::kCqRecord : Fault::kCqOverrun;
   for (const auto& [number, qp] : context().device().qps()) {
-    if (qp->Uses(*this)) qp->Abort(Fault::kCqOverrun);
+    if (qp->Uses(*this)) qp->Abort(fault);
   }
 }
 

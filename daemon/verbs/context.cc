@@ -78,7 +78,8 @@ std::vector<std::shared_ptr<Region>> Context::Regions() const {
   std::vector<std::shared_ptr<Region>> regions;
   for (const std::unique_ptr<Object>& object : others_.objects) {
     if (object != nullptr && object->kind() == MemoryRegion::kKind) {
-      regions.push_back(static_cast<const MemoryRegion&>(*object).region());
+      const auto own = static_cast<const MemoryRegion&>(*object).Regions();
+      regions.insert(regions.end(), own.begin(), own.end());
     }
   }
   return regions;

@@ -26,6 +26,7 @@ struct DeviceCounters : PathCounters {
   Counter cnps_sent;
   Counter cnps_received;
   Counter lost_events;
+  Counter path_migrations;
   std::array<Counter, static_cast<size_t>(Fault::kCount)> faults;
   std::array<Counter, static_cast<size_t>(Drop::kCount)> drops;
 };
@@ -55,6 +56,7 @@ inline constexpr CounterField kCounterFields[] = {
     {"mapped_bytes", &DeviceCounters::mapped_bytes, "Registered bytes reached in shared pages."},
     {"copied_bytes", &DeviceCounters::copied_bytes, "Registered bytes reached by system calls."},
     {"lost_events", &DeviceCounters::lost_events, "Events lost because a client never read them."},
+    {"path_migrations", &DeviceCounters::path_migrations, "Moves of a QP to its alternate path."},
 };
 // clang-format on
 

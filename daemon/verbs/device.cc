@@ -1,6 +1,7 @@
 #include "daemon/verbs/device.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/queue_pair.h"
@@ -41,6 +42,10 @@ Device::Device(DeviceDescription description, DeviceHost& host, Observer* observ
     const auto port = static_cast<uint8_t>(number);
     ports_.emplace_back(port, description_.link, MacOf(description_, port),
                         description_.card.max_mtu, description_.card.gids);
+    if (description_.link != LinkLayer::kInfiniband) continue;
+    std::vector<uint16_t> pkeys = description_.pkeys;
+    pkeys.resize(std::max<size_t>(pkeys.size(), limits().pkey_table_length));
+    ports_.back().set_pkeys(std::move(pkeys));
   }
 }
 
@@ -67,10 +72,23 @@ void Device::SetPortActive(Port& port, bool active) {
   if (port.active() == active) return;
   port.set_active(active);
   RaiseEverywhere(active ? EventType::kPortActive : EventType::kPortError, port.number());
+  if (active) return;
+  for (const auto& [number, qp] : qps_) qp->OnPortDown(port.number());
+}
+
+absl::Status Device::LimitPortMtu(Port& port, uint32_t mtu) {
+  if (mtu < 256 || mtu > description_.card.max_mtu || !std::has_single_bit(mtu)) {
+    return Error(EINVAL, "an MTU of %s is a power of two from 256 to %d, not %d", name(),
+                 description_.card.max_mtu, mtu);
+  }
+  port.set_mtu_ceiling(mtu);
+  for (const auto& [number, qp] : qps_) qp->FollowPort();
+  return absl::OkStatus();
 }
 
 void Device::SetPortMtu(Port& port, uint32_t mtu) {
   port.set_mtu(std::min(mtu, description_.card.max_mtu));
+  for (const auto& [number, qp] : qps_) qp->FollowPort();
 }
 
 void Device::SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& addresses) {
@@ -175,12 +193,25 @@ void Device::Fail() {
   RaiseEverywhere(EventType::kDeviceFatal, 0);
 }
 
+void Device::Remove() {
+  Fail();
+  removed_ = true;
+  for (Port& port : ports_) port.set_active(false);
+}
+
+void Device::SetPaused(const CompletionQueue& cq, bool paused) {
+  for (const auto& [number, qp] : qps_) {
+    if (qp->Uses(cq)) qp->SetPaused(paused);
+  }
+}
+
 void Device::Report(const QueuePair& qp, Fault fault) {
   counters_.faults[static_cast<size_t>(fault)].Add();
   if (observer_ != nullptr) observer_->OnFault(qp, fault);
 }
 
 void Device::RaiseEverywhere(EventType type, uint32_t port) {
+  if (removed_) return;
   for (Context* context : contexts_) context->Raise(type, port);
 }
 

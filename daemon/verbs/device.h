@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -75,6 +76,7 @@ struct DeviceDescription {
   bool wire = false;
   uint32_t serial_base = 0;  // Sets its MACs and GUID apart from those of other daemons.
   Card card{};
+  std::vector<uint16_t> pkeys = {kDefaultPkey};  // The start of each InfiniBand port's table.
 };
 
 struct ResolvedAddress {
@@ -104,6 +106,8 @@ class Device {
   void SetPortActive(Port& port, bool active);
   // Any bytes that are a path MTU, up to the card's largest.
   void SetPortMtu(Port& port, uint32_t mtu);
+  // An administrator's ceiling on that.
+  absl::Status LimitPortMtu(Port& port, uint32_t mtu);
   void SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& addresses);
 
   // Checks a destination as Linux does for an address handle or a QP.
@@ -114,8 +118,14 @@ class Device {
   std::span<const Use<QueuePair>> MembersOf(const Gid& group) const;
   void LeaveAllGroups(const QueuePair& qp);
 
+  // Pauses or resumes the QPs that use `cq`.
+  void SetPaused(const CompletionQueue& cq, bool paused);
+
   // The card is lost: every context is told, and every QP flushes.
   void Fail();
+  // The same for good. Its contexts can then only free what they have, and hear nothing more.
+  void Remove();
+  bool removed() const { return removed_; }  // For any thread.
 
   void Report(const QueuePair& qp, Fault fault);
   void Count(Drop drop, uint32_t packets) {
@@ -131,6 +141,8 @@ class Device {
   KeyTable& keys() { return keys_; }
   uint32_t& population(ObjectKind kind) { return population_[static_cast<size_t>(kind)]; }
   uint32_t& open_channels() { return open_channels_; }
+  // What its paused QPs have kept of the messages that came for them.
+  uint64_t& paused_bytes() { return paused_bytes_; }
 
  private:
   void RaiseEverywhere(EventType type, uint32_t port);
@@ -149,6 +161,8 @@ class Device {
   KeyTable keys_;
   std::array<uint32_t, static_cast<size_t>(ObjectKind::kCount)> population_{};
   uint32_t open_channels_ = 0;
+  uint64_t paused_bytes_ = 0;
+  std::atomic<bool> removed_ = false;
   absl::flat_hash_map<Gid, std::vector<Use<QueuePair>>> groups_;
 };
 

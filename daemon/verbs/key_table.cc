@@ -43,6 +43,7 @@ Fault KeyTable::TranslateLocal(const SgeList& sges, const std::byte* descriptor,
       return Fault::kLocalKeyUnknown;
     }
     if (grant->domain != &domain) return Fault::kLocalKeyForeign;
+    if (grant->region == nullptr) return Fault::kLocalKeyInvalid;
     if (!Includes(grant->access, wanted)) return Fault::kLocalNotPermitted;
     if (!grant->Covers(address, bytes)) return Fault::kLocalOutOfBounds;
     slices.push_back(SliceOf(*grant, address, bytes));
@@ -53,14 +54,15 @@ Fault KeyTable::TranslateLocal(const SgeList& sges, const std::byte* descriptor,
 Fault KeyTable::TranslateRemote(const Sge& range, Access wanted, const ProtectionDomain& domain,
                                 Qpn qp, Slice& slice) const {
   const Grant* grant = FindByIndex(range.key);
-  if (grant == nullptr || grant->key != range.key || grant->region == nullptr) {
-    return Fault::kRemoteKeyUnknown;
-  }
+  if (grant == nullptr || grant->key != range.key) return Fault::kRemoteKeyUnknown;
+  if (grant->region == nullptr) return Fault::kRemoteKeyInvalid;
   if (grant->domain != &domain || (grant->only_qp != Qpn{} && grant->only_qp != qp)) {
     return Fault::kRemoteKeyForeign;
   }
   if (!Includes(grant->access, wanted)) return Fault::kRemoteNotPermitted;
-  if (!grant->Covers(range.address, range.length)) return Fault::kRemoteOutOfBounds;
+  if (!grant->Covers(range.address, range.length)) {
+    return grant->Covers(range.address, 0) ? Fault::kRemoteOutOfBounds : Fault::kRemoteBadAddress;
+  }
   slice = SliceOf(*grant, range.address, range.length);
   return Fault::kNone;
 }

@@ -19,7 +19,7 @@ struct Grant {
   Access access{};
   uint64_t iova = 0;
   uint64_t length = 0;
-  const Region* region = nullptr;  // Null for a window that is not bound.
+  const Region* region = nullptr;  // Null while the key is not valid.
   uint64_t region_offset = 0;
 
   bool Covers(uint64_t address, uint64_t bytes) const {

@@ -6,7 +6,7 @@
 namespace vrnic::daemon {
 
 absl::StatusOr<MemoryRegion*> MemoryRegion::Create(Context& context, const Spec& spec) {
-  VRNIC_RETURN_IF_ERROR(Check(spec));
+  VRNIC_RETURN_IF_ERROR(Check(context, spec));
   return context.Make<MemoryRegion>(spec);
 }
 
@@ -19,13 +19,45 @@ MemoryRegion::MemoryRegion(Context& context, const Spec& spec) : Object(context,
 MemoryRegion::~MemoryRegion() { context().device().keys().Remove(grant_); }
 
 absl::Status MemoryRegion::Reregister(const Spec& spec) {
+  VRNIC_RETURN_IF_ERROR(context().Require(&Features::reregistration, "re-registration"));
+  if (source_ == Source::kAddressSpace || source_ == Source::kWorkRequest) {
+    return Error(EINVAL, "a DMA region or a fast-registration region cannot be re-registered");
+  }
   if (in_use()) return Error(EBUSY, "a window is still bound to the memory region");
-  VRNIC_RETURN_IF_ERROR(Check(spec));
+  VRNIC_RETURN_IF_ERROR(Check(context(), spec));
   Apply(spec);
   return absl::OkStatus();
 }
 
-absl::Status MemoryRegion::Check(const Spec& spec) {
+bool MemoryRegion::CanInvalidate() const {
+  if (in_use() || source_ == Source::kAddressSpace) return false;
+  return source_ == Source::kWorkRequest || context().Has(&Features::stag_rules);
+}
+
+std::vector<std::shared_ptr<Region>> MemoryRegion::Regions() const {
+  if (region_ == nullptr) return {};
+  return {region_};
+}
+
+absl::Status MemoryRegion::Check(const Context& context, const Spec& spec) {
+  const Device& device = context.device();
+  if (spec.source == Source::kAddressSpace) {
+    if (!context.format().is_native()) {
+      return Error(EOPNOTSUPP, "%s offers the DMA region only through libvrnic", device.name());
+    }
+    if (Includes(Access::kLocalWrite, spec.access)) return absl::OkStatus();
+    return Error(EINVAL, "a region of the whole address space is for local access alone");
+  }
+  if (spec.source == Source::kPageList) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::stag_rules, "registration from a page list"));
+  }
+  if (Includes(spec.access, Access::kShielded)) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::stag_rules, "shielded keys"));
+  }
+  const uint64_t pages = PagesSpanned(spec.iova, spec.region->length());
+  if (const uint32_t most = device.limits().max_mr_pages; most != 0 && pages > most) {
+    return Error(EINVAL, "a region of %s has at most %d pages, not %d", device.name(), most, pages);
+  }
   if ((spec.access & (Access::kRemoteWrite | Access::kRemoteAtomic)) != Access::kNone &&
       !Includes(spec.access, Access::kLocalWrite)) {
     return Error(EINVAL, "remote write and remote atomic access need local write access too");
@@ -41,13 +73,14 @@ absl::Status MemoryRegion::Check(const Spec& spec) {
 }
 
 void MemoryRegion::Apply(const Spec& spec) {
+  source_ = spec.source;
   domain_ = Use(spec.domain);
   region_ = spec.region;
   iova_ = spec.iova;
   grant_.domain = spec.domain;
   grant_.access = spec.access;
   grant_.iova = Includes(spec.access, Access::kZeroBased) ? 0 : spec.iova;
-  grant_.length = region_->length();
+  grant_.length = region_ != nullptr ? region_->length() : 0;
   grant_.region = region_.get();
 }
 

@@ -1,21 +1,31 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "daemon/verbs/key_table.h"
 #include "daemon/verbs/object.h"
 
 namespace vrnic::daemon {
 
-class MemoryRegion final : public Object {
+class MemoryRegion : public Object {
  public:
   static constexpr ObjectKind kKind = ObjectKind::kMr;
+
+  // Where its memory comes from.
+  enum class Source : uint8_t {
+    kRange,
+    kPageList,
+    kAddressSpace,  // The DMA MR.
+    kWorkRequest,   // It is a FastRegion.
+  };
 
   struct Spec {
     ProtectionDomain* domain;
     std::shared_ptr<Region> region;
     uint64_t iova;
     Access access;
+    Source source = Source::kRange;
   };
 
   static absl::StatusOr<MemoryRegion*> Create(Context& context, const Spec& spec);
@@ -23,17 +33,29 @@ class MemoryRegion final : public Object {
   MemoryRegion(Context& context, const Spec& spec);
   ~MemoryRegion() override;
 
-  // Keeps the key.
+  // Keeps the key, and makes it valid again.
   absl::Status Reregister(const Spec& spec);
 
-  Spec spec() const { return {domain_.get(), region_, iova_, grant_.access}; }
+  bool CanInvalidate() const;
+  // The memory stays, since the message that asks for this may itself lie in it.
+  void Invalidate() { grant_.region = nullptr; }
+
+  // All that the daemon may still touch for it, for Region::Retire once it is gone.
+  virtual std::vector<std::shared_ptr<Region>> Regions() const;
+
+  Spec spec() const { return {domain_.get(), region_, iova_, grant_.access, source_}; }
+  Source source() const { return source_; }
   const Grant& grant() const { return grant_; }
   const std::shared_ptr<Region>& region() const { return region_; }
 
- private:
-  static absl::Status Check(const Spec& spec);
+ protected:
+  static absl::Status Check(const Context& context, const Spec& spec);
   void Apply(const Spec& spec);
+  // `key` differs only in its tag.
+  void Retag(Key key) { grant_.key = key; }
 
+ private:
+  Source source_{};
   Use<ProtectionDomain> domain_;
   std::shared_ptr<Region> region_;
   uint64_t iova_ = 0;

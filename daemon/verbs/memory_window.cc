@@ -36,7 +36,7 @@ Fault MemoryWindow::Bind(const QueuePair& qp, const WindowBinding& binding) {
   }
 
   const Grant* region = qp.device().keys().FindByIndex(binding.range.key);
-  if (region == nullptr || region->key != binding.range.key ||
+  if (region == nullptr || region->key != binding.range.key || region->region == nullptr ||
       region->owner->kind() != MemoryRegion::kKind) {
     return Fault::kBindUnknownKey;
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "daemon/verbs/address.h"
 #include "daemon/verbs/event_queue.h"
 
 namespace vrnic::daemon {
@@ -84,16 +85,25 @@ class ProtectionDomain final : public Object {
   uint32_t number_;
 };
 
-// Each UD descriptor carries its whole address, so a handle only holds a place in its domain.
+// Each UD descriptor carries its whole address, so a handle is kept only to be queried.
 class AddressHandle final : public Object {
  public:
   static constexpr ObjectKind kKind = ObjectKind::kAh;
 
-  AddressHandle(Context& context, ProtectionDomain& domain)
-      : Object(context, kKind), domain_(&domain) {}
+  struct Target {
+    AddressVector address;
+    Mac mac;
+    GidType type;
+  };
+
+  AddressHandle(Context& context, ProtectionDomain& domain, const Target& target)
+      : Object(context, kKind), domain_(&domain), target_(target) {}
+
+  const Target& target() const { return target_; }
 
  private:
   Use<ProtectionDomain> domain_;
+  Target target_;
 };
 
 }  // namespace vrnic::daemon

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -23,9 +24,6 @@ struct GidEntry {
   InterfaceAddress address;
   GidType type;
 };
-
-// The only partition.
-inline constexpr uint16_t kDefaultPkey = 0xffff;
 
 class Port {
  public:
@@ -55,7 +53,14 @@ class Port {
   uint16_t lid() const { return lid_; }  // 0 on Ethernet.
   void set_lid(uint16_t lid) { lid_ = lid; }
   const Mac& mac() const { return mac_; }
-  uint32_t mtu() const { return mtu_; }
+  uint32_t mtu() const { return std::min(mtu_, mtu_ceiling_); }
+  // What an administrator allows, whatever the link could carry.
+  void set_mtu_ceiling(uint32_t mtu) { mtu_ceiling_ = mtu; }
+  // The whole table, with 0 for an empty entry.
+  const std::vector<uint16_t>& pkeys() const { return pkeys_; }
+  void set_pkeys(std::vector<uint16_t> pkeys) { pkeys_ = std::move(pkeys); }
+  uint32_t pkey_violations() const { return pkey_violations_; }
+  void CountPkeyViolations(uint32_t packets) { pkey_violations_ += packets; }
   void set_mtu(uint32_t mtu) { mtu_ = mtu; }
   bool active() const { return active_; }
   void set_active(bool active) { active_ = active; }
@@ -72,8 +77,11 @@ class Port {
   Mac mac_;
   uint32_t mtu_;
   bool active_ = true;
+  uint32_t mtu_ceiling_ = UINT32_MAX;
   uint32_t qkey_violations_ = 0;
   std::vector<InterfaceAddress> addresses_;
+  uint32_t pkey_violations_ = 0;
+  std::vector<uint16_t> pkeys_ = {kDefaultPkey};
   std::vector<std::optional<GidEntry>> gids_;
 };
 

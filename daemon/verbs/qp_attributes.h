@@ -26,6 +26,14 @@ struct AlternatePath {
   uint32_t timeout = 0;
 };
 
+// Work requests that a QP was made to refuse.
+struct QpSwitches {
+  bool no_bind = false;
+  bool no_fast_registration = false;
+};
+
+inline constexpr uint32_t kLongestAckTimeout = 31;
+
 // rnr_retry has this value to retry for ever.
 inline constexpr uint32_t kEndlessRnrRetry = 7;
 
@@ -44,6 +52,9 @@ struct QpAttributes {
   Psn send_psn;  // The first; the transport knows the next.
   Psn receive_psn;
   Qpn destination_qp{};
+  uint32_t pkey_index = 0;
+  std::optional<AlternatePath> alternate;  // There is one unless `migration` is kMigrated.
+  MigrationState migration = MigrationState::kMigrated;
 };
 
 struct QpChange {

@@ -24,6 +24,22 @@ absl::Status CheckBounds(const Device& device, std::initializer_list<Bound> boun
   return absl::OkStatus();
 }
 
+absl::Status CheckOptions(const Context& context, const QueuePair::Spec& spec) {
+  if (spec.type == QpType::kUc) VRNIC_RETURN_IF_ERROR(context.Require(&Features::uc, "UC QPs"));
+  if (spec.type == QpType::kUd) VRNIC_RETURN_IF_ERROR(context.Require(&Features::ud, "UD QPs"));
+  if (spec.switches.no_bind || spec.switches.no_fast_registration) {
+    VRNIC_RETURN_IF_ERROR(
+        context.Require(&Features::stag_rules, "switches for binds and fast registration"));
+  }
+  if (!spec.congestion) return absl::OkStatus();
+  VRNIC_RETURN_IF_ERROR(
+      context.Require(&Features::congestion_choice, "choice of congestion algorithm"));
+  const bool iwarp = context.device().description().protocol == Protocol::kIwarp;
+  if (iwarp == (spec.congestion >= Congestion::kCubic)) return absl::OkStatus();
+  return Error(EINVAL, "%s speaks %s, whose congestion algorithms are %s", context.device().name(),
+               iwarp ? "iWARP" : "RoCE", iwarp ? "cubic and reno" : "dcqcn and window");
+}
+
 template <typename T>
 void Update(T& attribute, const std::optional<T>& change) {
   if (change) attribute = *change;
@@ -34,10 +50,7 @@ void Update(T& attribute, const std::optional<T>& change) {
 absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
   const Device& device = context.device();
   const Limits& limits = device.limits();
-  if ((spec.type == QpType::kUc && !device.features().uc) ||
-      (spec.type == QpType::kUd && !device.features().ud)) {
-    return Error(EOPNOTSUPP, "%s has no %s QPs", device.name(), std::string(NameOf(spec.type)));
-  }
+  VRNIC_RETURN_IF_ERROR(CheckOptions(context, spec));
   QpCapacity& capacity = spec.capacity;
   if (spec.srq != nullptr) {
     capacity.max_recv_wr = capacity.max_recv_sge = 0;
@@ -73,6 +86,7 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       signal_all_(spec.signal_all),
       block_own_multicast_(spec.block_own_multicast),
       congestion_(spec.congestion.value_or(device_.description().congestion)),
+      switches_(spec.switches),
       user_index_(spec.user_index),
       capacity_(spec.capacity),
       domain_(spec.domain),
@@ -99,10 +113,12 @@ absl::Status QueuePair::Modify(const QpChange& change) {
   transport_->Settle();
   VRNIC_RETURN_IF_ERROR(CheckTransition(type_, state_, change));
   VRNIC_RETURN_IF_ERROR(CheckValues(change));
+  VRNIC_ASSIGN_OR_RETURN(const Path alternate, CheckAlternate(change));
   if (change.address) {
     VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, device_.Resolve(*change.address));
     path_ = resolved.path;
   }
+  alternate_path_ = alternate;
   const QpState previous = state_;
   Apply(change);
   transport_->OnModified(previous);
@@ -132,8 +148,8 @@ absl::Status QueuePair::CheckValues(const QpChange& change) const {
   const uint32_t port_number = change.port.value_or(attributes_.port);
   VRNIC_ASSIGN_OR_RETURN(const Port* port, device_.FindPort(port_number));
   VRNIC_RETURN_IF_ERROR(CheckBounds(
-      device_, {{"pkey_index", change.pkey_index, 0},
-                {"timeout", change.timeout, 31},
+      device_, {{"pkey_index", change.pkey_index, static_cast<uint32_t>(port->pkeys().size() - 1)},
+                {"timeout", change.timeout, kLongestAckTimeout},
                 {"retry_cnt", change.retry_count, 7},
                 {"rnr_retry", change.rnr_retry, kEndlessRnrRetry},
                 {"min_rnr_timer", change.min_rnr_timer, 31},
@@ -150,10 +166,6 @@ absl::Status QueuePair::CheckValues(const QpChange& change) const {
   if (change.address && change.address->destination.IsMulticast()) {
     return Error(EINVAL, "a connected QP cannot have a multicast destination");
   }
-  if (change.alternate_path ||
-      change.migration_state.value_or(MigrationState::kMigrated) != MigrationState::kMigrated) {
-    return Error(EOPNOTSUPP, "%s has no automatic path migration", device_.name());
-  }
   if (state_ == QpState::kSqd && draining_ && change.state != QpState::kReset &&
       change.state != QpState::kError) {
     return Error(EINVAL, "the send queue is still draining");
@@ -164,6 +176,7 @@ absl::Status QueuePair::CheckValues(const QpChange& change) const {
 void QueuePair::Apply(const QpChange& change) {
   Update(attributes_.access, change.access);
   Update(attributes_.port, change.port);
+  Update(attributes_.pkey_index, change.pkey_index);
   Update(attributes_.qkey, change.qkey);
   Update(attributes_.address, change.address);
   Update(attributes_.path_mtu, change.path_mtu);
@@ -181,9 +194,8 @@ void QueuePair::Apply(const QpChange& change) {
       if (*depth != 0) *depth = std::bit_ceil(*depth);
     }
   }
-  if (type_ == QpType::kUd) {
-    attributes_.path_mtu = device_.port(static_cast<uint8_t>(attributes_.port)).mtu();
-  }
+  FollowPort();
+  ApplyMigration(change);
 
   const QpState state = change.state.value_or(state_);
   if (state == state_) return;
@@ -197,6 +209,12 @@ void QueuePair::Apply(const QpChange& change) {
     if (send_ring_ != nullptr) send_ring_->Rewind();
     receive_queue_.Rewind();
   }
+}
+
+void QueuePair::FollowPort() {
+  const Port& port = device_.port(static_cast<uint8_t>(attributes_.port));
+  path_.pkey = port.pkeys()[attributes_.pkey_index];
+  if (type_ == QpType::kUd) attributes_.path_mtu = port.mtu();
 }
 
 void QueuePair::Enter(QpState state) {
@@ -213,6 +231,7 @@ void QueuePair::Complete(Completion completion) {
   if (!completion.received && !send_ring_->Retire(completion)) return;
   completion.qp = number_;
   completion.user_index = user_index_;
+  completion.pkey_index = static_cast<uint8_t>(attributes_.pkey_index);
   if (!(completion.received ? receive_cq_ : send_cq_)->Push(completion)) Abort(Fault::kCqOverrun);
 }
 

@@ -48,6 +48,7 @@ class QueuePair final : public Object {
     uint32_t user_index = 0;
     bool block_own_multicast = false;
     std::optional<Congestion> congestion;
+    QpSwitches switches;
   };
 
   static absl::StatusOr<QueuePair*> Create(Context& context, Spec spec);
@@ -58,6 +59,15 @@ class QueuePair final : public Object {
 
   // Checks the whole change before it makes any of it.
   absl::Status Modify(const QpChange& change);
+
+  // A paused QP finishes what it has begun, but starts no request of its own or of its peer's.
+  void SetPaused(bool paused) {
+    paused_ = paused;
+    transport_->Wake();
+  }
+  // For its device, when a port has changed.
+  void FollowPort();
+  void OnPortDown(uint8_t port);
 
   // The rest is for the transport. A change of state only wakes it, so these are safe to call from
   // anywhere inside it.
@@ -75,6 +85,16 @@ class QueuePair final : public Object {
   void NoteRefusal(Fault fault, uint32_t packets);
   void NoteDrained();
   void Raise(EventType type);
+
+  // What the MigReq bit of its packets says.
+  bool migrated() const { return attributes_.migration == MigrationState::kMigrated; }
+  // Moves to the alternate path. Returns false unless the QP was armed.
+  bool Migrate();
+  // Whether it has done so since the last call.
+  bool TakePathChange() { return std::exchange(path_changed_, false); }
+  // Acts on the MigReq bit of a packet that came to `port` while the QP was not migrated. Returns
+  // false if the packet is to be dropped.
+  bool FollowPeer(uint8_t port, const Path& path, bool peer_migrated);
   // On iWARP the connection sets these, and not the program.
   void Enter(QpState state);
   void SetReadDepths(uint32_t outbound, uint32_t inbound);
@@ -87,6 +107,8 @@ class QueuePair final : public Object {
   QpState state() const { return state_; }
   bool receiving() const { return state_ >= QpState::kRtr && state_ != QpState::kError; }
   bool draining() const { return draining_; }
+  bool paused() const { return paused_; }
+  const QpSwitches& switches() const { return switches_; }
   const QpAttributes& attributes() const { return attributes_; }
   const QpCapacity& capacity() const { return capacity_; }
   const Path& path() const { return path_; }
@@ -109,7 +131,10 @@ class QueuePair final : public Object {
  private:
   absl::Status ModifyIwarp(const QpChange& change);
   absl::Status CheckValues(const QpChange& change) const;
+  // Returns the alternate path that the QP would then have.
+  absl::StatusOr<Path> CheckAlternate(const QpChange& change) const;
   void Apply(const QpChange& change);
+  void ApplyMigration(const QpChange& change);
   void Fail(Fault fault, QpState state);
 
   Device& device_;
@@ -119,6 +144,10 @@ class QueuePair final : public Object {
   bool signal_all_;
   bool block_own_multicast_;
   Congestion congestion_;
+  QpSwitches switches_;
+  bool paused_ = false;
+  bool path_changed_ = false;
+  bool migration_error_raised_ = false;
   bool draining_ = false;
   bool notify_when_drained_ = false;
   uint32_t user_index_;
@@ -133,6 +162,7 @@ class QueuePair final : public Object {
   Use<SharedReceiveQueue> srq_;
   std::unique_ptr<SendRing> send_ring_;
   ReceiveQueue receive_queue_;
+  Path alternate_path_;
   std::unique_ptr<QpTransport> transport_;
 };
 

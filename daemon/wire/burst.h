@@ -87,6 +87,7 @@ struct Burst {
   // Of a response.
   Syndrome syndrome{};
   uint8_t rnr_timer = 0;
+  bool paused = false;         // An RNR NAK that uses up no retry. No packet has a field for it.
   uint32_t message_count = 0;  // The MSN.
   uint64_t original = 0;       // What an atomic found.
 };

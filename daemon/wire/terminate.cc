@@ -27,13 +27,16 @@ using Cause = TerminateCause;
 // clang-format off
 constexpr CauseRule kCauseRules[] = {
     {Fault::kRemoteKeyUnknown,   Cause::kInvalidStag,       Cause::kTaggedInvalidStag},
+    {Fault::kRemoteKeyInvalid,   Cause::kInvalidStag,       Cause::kTaggedInvalidStag},
     {Fault::kRemoteMemoryGone,   Cause::kInvalidStag,       Cause::kTaggedInvalidStag},
     {Fault::kRemoteKeyForeign,   Cause::kForeignStag,       Cause::kTaggedForeignStag},
+    {Fault::kRemoteBadAddress,   Cause::kOutOfBounds,       Cause::kTaggedOutOfBounds},
     {Fault::kRemoteOutOfBounds,  Cause::kOutOfBounds,       Cause::kTaggedOutOfBounds},
     {Fault::kBadResponse,        Cause::kStreamCatastrophe, Cause::kTaggedOutOfBounds},
     {Fault::kRemoteNotPermitted, Cause::kAccessRights},
     {Fault::kOperationDisabled,  Cause::kAccessRights},
     {Fault::kRemoteInvalidate,   Cause::kCannotInvalidate},
+    {Fault::kRemoteShielded,     Cause::kCannotInvalidate},
     {Fault::kMisalignedAtomic,   Cause::kStreamCatastrophe},
     {Fault::kPacketLength,       Cause::kStreamCatastrophe},
     {Fault::kSegmentLength,      Cause::kStreamCatastrophe},

@@ -1,0 +1,59 @@
+#include "daemon/verbs/local_operations.h"
+
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/fast_region.h"
+#include "daemon/verbs/memory_window.h"
+#include "daemon/verbs/queue_pair.h"
+
+namespace vrnic::daemon {
+namespace {
+
+// Null unless `qp` may invalidate the key.
+const Grant* FindInvalidatable(const QueuePair& qp, Key key) {
+  const Grant* grant = qp.device().keys().FindByIndex(key);
+  if (grant == nullptr || grant->key != key || grant->domain != &qp.domain()) return nullptr;
+  const bool allowed = grant->owner->kind() == MemoryRegion::kKind
+                           ? static_cast<const MemoryRegion*>(grant->owner)->CanInvalidate()
+                           : MemoryWindow::CanInvalidate(qp, key);
+  return allowed ? grant : nullptr;
+}
+
+Fault InvalidateKey(const QueuePair& qp, Key key) {
+  const Grant* grant = FindInvalidatable(qp, key);
+  if (grant == nullptr) return Fault::kLocalInvalidate;
+  if (grant->owner->kind() == MemoryRegion::kKind) {
+    static_cast<MemoryRegion*>(grant->owner)->Invalidate();
+  } else {
+    MemoryWindow::Invalidate(qp, key);
+  }
+  return Fault::kNone;
+}
+
+}  // namespace
+
+Fault PerformLocally(const QueuePair& qp, const WorkRequest& request) {
+  switch (request.opcode) {
+    case Opcode::kBindWindow:
+      if (qp.switches().no_bind) return Fault::kSwitchedOff;
+      return MemoryWindow::Bind(qp, request.binding);
+    case Opcode::kRegister:
+      if (qp.switches().no_fast_registration) return Fault::kSwitchedOff;
+      return FastRegion::Register(qp.device().keys(), qp.domain(), request.binding);
+    case Opcode::kLocalInvalidate:
+      return InvalidateKey(qp, request.invalidate);
+    default:
+      return Fault::kNone;
+  }
+}
+
+Fault CheckRemoteInvalidation(const QueuePair& qp, Key key) {
+  const Grant* grant = FindInvalidatable(qp, key);
+  if (grant == nullptr) return Fault::kRemoteInvalidate;
+  return Includes(grant->access, Access::kShielded) ? Fault::kRemoteShielded : Fault::kNone;
+}
+
+void InvalidateRemotely(const QueuePair& qp, Key key) {
+  if (CheckRemoteInvalidation(qp, key) == Fault::kNone) InvalidateKey(qp, key);
+}
+
+}  // namespace vrnic::daemon
