@@ -44,13 +44,6 @@ absl::StatusOr<Json> GidRecords(const Admin& admin, const std::string& device) {
   return records;
 }
 
-absl::StatusOr<v1::DeviceStatus> OneDevice(const Admin& admin, const std::string& device) {
-  VRNIC_ASSIGN_OR_RETURN(const auto statuses, admin.ListDevices(device));
-  if (statuses.size() == 1) return statuses[0];
-  return Error(EINVAL, "\"%s\" names %d devices; give an id from `vrnic device list`", device,
-               statuses.size());
-}
-
 // clang-format off
 constexpr Column kDeviceColumns[] = {
     {"ID", "/id"}, {"NAME", "/name"}, {"CARD", "/card"}, {"PORTS", "/port_count"},
@@ -67,8 +60,9 @@ constexpr Column kClientColumns[] = {
     {"NAMESPACE", "/namespace_id"}, {"CONTEXTS", "/context_count"}};
 constexpr Column kQpColumns[] = {
     {"DEVICE", "/device"}, {"CLIENT", "/client_id"}, {"QPN", "/number", true}, {"TYPE", "/type"},
-    {"STATE", "/state"}, {"PEER", "/peer_address"}, {"PEER_QPN", "/peer_qp", true},
-    {"SEND_CQ", "/send_cq"}, {"RECEIVE_CQ", "/receive_cq"}, {"LAST_ERROR", "/last_error"}};
+    {"STATE", "/state"}, {"PAUSED", "/paused"}, {"PEER", "/peer_address"},
+    {"PEER_QPN", "/peer_qp", true}, {"SEND_CQ", "/send_cq"}, {"RECEIVE_CQ", "/receive_cq"},
+    {"LAST_ERROR", "/last_error"}};
 constexpr Column kCqColumns[] = {
     {"DEVICE", "/device"}, {"CLIENT", "/client_id"}, {"CQN", "/number"}, {"CAPACITY", "/capacity"},
     {"OCCUPANCY", "/occupancy"}, {"COMPLETIONS", "/completions"}, {"OVERRUN", "/overrun"}};
@@ -96,6 +90,13 @@ std::string FormatJson(const Json& value) {
   return value.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
+absl::StatusOr<v1::DeviceStatus> OneDevice(const Admin& admin, const std::string& device) {
+  VRNIC_ASSIGN_OR_RETURN(const auto statuses, admin.ListDevices(device));
+  if (statuses.size() == 1) return statuses[0];
+  return Error(EINVAL, "\"%s\" names %d devices; give an id from `vrnic device list`", device,
+               statuses.size());
+}
+
 absl::StatusOr<std::string> List(const Resource& resource, const std::string& device, bool json) {
   VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
   VRNIC_ASSIGN_OR_RETURN(const Json records, resource.list(admin, device));
@@ -109,15 +110,6 @@ absl::StatusOr<std::string> ShowDevice(const std::string& device, bool json) {
   if (json) return FormatJson(record);
   record.erase("limits");  // They would push the counters off the screen.
   return FormatFields(record);
-}
-
-absl::StatusOr<std::string> SetPort(const std::string& device, uint32_t port, bool up, bool json) {
-  VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
-  VRNIC_ASSIGN_OR_RETURN(const v1::DeviceStatus status, OneDevice(admin, device));
-  VRNIC_ASSIGN_OR_RETURN(const v1::Port changed,
-                         admin.SetPortState(std::to_string(status.device().id()), port, up));
-  const Json record = Record(status.device(), changed);
-  return json ? FormatJson(record) : FormatTable(kPortColumns, Json::array({record}));
 }
 
 }  // namespace vrnic::cli

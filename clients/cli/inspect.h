@@ -23,8 +23,10 @@ std::span<const Resource> Resources();
 
 std::string FormatJson(const Json& value);
 
+// An error unless the name or id fits exactly one.
+absl::StatusOr<v1::DeviceStatus> OneDevice(const Admin& admin, const std::string& device);
+
 absl::StatusOr<std::string> List(const Resource& resource, const std::string& device, bool json);
 absl::StatusOr<std::string> ShowDevice(const std::string& device, bool json);
-absl::StatusOr<std::string> SetPort(const std::string& device, uint32_t port, bool up, bool json);
 
 }  // namespace vrnic::cli

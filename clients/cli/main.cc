@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "clients/cli/changes.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/inspect.h"
+#include "clients/cli/models.h"
 #include "clients/cli/run.h"
 #include "proto/ipc/status.h"
 
@@ -45,7 +47,11 @@ class CommandLine {
              [this] { return DescribeEnvironment(json_); });
     for (const Resource& resource : Resources()) AddList(resource);
     AddDeviceShow();
-    AddPortSet();
+    AddModel();
+    AddChangeCommands(app_, [this](CLI::App& parent, const std::string& name,
+                                   const std::string& description, const Answer& answer) {
+      return AddQuery(parent, name, description, [this, answer] { return answer(json_); });
+    });
   }
 
   int Execute(std::span<char*> arguments) {
@@ -107,20 +113,21 @@ class CommandLine {
     show->add_option("DEVICE", device_, "A name or id")->required();
   }
 
-  void AddPortSet() {
-    CLI::App* set = AddQuery(*app_.get_subcommand("port"), "set", "Bring one up or down",
-                             [this] { return SetPort(device_, port_, state_ == "up", json_); });
-    set->add_option("DEVICE", device_, "A name or id")->required();
-    set->add_option("PORT", port_, "From 1")->required();
-    set->add_option("STATE", state_)->required()->check(CLI::IsMember({"up", "down"}));
+  void AddModel() {
+    CLI::App* model = app_.add_subcommand("model", "The cards that vrnic can emulate");
+    model->require_subcommand(1);
+    AddQuery(*model, "list", "Compare their features and limits",
+             [this] { return ListModels(json_); });
+    AddQuery(*model, "show", "Show one", [this] { return ShowModel(spec_, json_); })
+        ->add_option("SPEC", spec_, "Such as mlx5 or mlx5:max_qp=64")
+        ->required();
   }
 
   CLI::App app_{"RDMA NICs for any Linux process", "vrnic"};
   RunOptions run_;
   bool json_ = false;
   std::string device_;
-  uint32_t port_ = 0;
-  std::string state_;
+  std::string spec_;
   int exit_status_ = 0;
 };
 

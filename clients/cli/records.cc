@@ -1,5 +1,6 @@
 #include "clients/cli/records.h"
 
+#include <algorithm>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -44,6 +45,19 @@ Json GrantedAccess(const v1::Access& access) {
   return names;
 }
 
+template <typename Features>
+std::vector<std::string> FeatureWords(const Features& features) {
+  std::vector<std::string> words;
+  words.reserve(features.size());
+  for (const int feature : features)
+    words.push_back(EnumWord(v1::Feature_Name(feature), "FEATURE_"));
+  return words;
+}
+
+std::vector<uint32_t> PkeysInUse(const v1::Port& port) {
+  return {port.pkeys().begin(), std::ranges::find(port.pkeys(), 0)};
+}
+
 Json OfPort(const v1::Device& device, const v1::Port& port, const Json& fields) {
   Json record = {{"device", device.name()}, {"device_id", device.id()}, {"port", port.number()}};
   record.update(fields);
@@ -62,10 +76,6 @@ Json OfOwner(const v1::Owner& owner, const Json& fields) {
 Json Record(const v1::DeviceStatus& status) {
   const v1::Device& device = status.device();
   const uint64_t firmware = device.identity().firmware_version();
-  Json features = Json::array();
-  for (const int feature : device.features()) {
-    features.push_back(EnumWord(v1::Feature_Name(feature), "FEATURE_"));
-  }
   return {
       {"id", device.id()},
       {"name", device.name()},
@@ -78,7 +88,8 @@ Json Record(const v1::DeviceStatus& status) {
       {"fabric", device.fabric()},
       {"shard", device.shard()},
       {"port_count", device.ports_size()},
-      {"features", features},
+      {"features", FeatureWords(device.features())},
+      {"native_only_features", FeatureWords(device.native_only_features())},
       {"limits", NumberFields(device.limits())},
       {"counters", SortedByName(status.counters())},
       {"errors", SortedByName(status.errors())},
@@ -98,6 +109,9 @@ Json Record(const v1::Device& device, const v1::Port& port) {
                     {"link_layer", EnumWord(v1::LinkLayer_Name(port.link_layer()), "LINK_LAYER_")},
                     {"lid", port.lid()},
                     {"qkey_violations", port.qkey_violations()},
+                    {"addresses", std::vector(port.addresses().begin(), port.addresses().end())},
+                    {"pkeys", PkeysInUse(port)},
+                    {"pkey_violations", port.pkey_violations()},
                 });
 }
 
@@ -135,6 +149,7 @@ Json Record(const v1::Qp& qp) {
                                  {"receive_cq", qp.receive_cq()},
                                  {"capacity", NumberFields(qp.capacity())},
                                  {"last_error", qp.last_error()},
+                                 {"paused", qp.paused()},
                              });
 }
 
@@ -155,7 +170,31 @@ Json Record(const v1::Mr& mr) {
                                  {"length", mr.length()},
                                  {"shared_bytes", mr.shared_bytes()},
                                  {"access", GrantedAccess(mr.access())},
+                                 {"valid", mr.valid()},
                              });
+}
+
+Json Record(const v1::Model& model) {
+  return {
+      {"spec", model.spec()},
+      {"card", model.identity().card()},
+      {"provider", model.identity().provider()},
+      {"protocol", EnumWord(v1::Protocol_Name(model.protocol()), "PROTOCOL_")},
+      {"max_ports", model.max_ports()},
+      {"max_mtu", model.max_mtu()},
+      {"rate_gbps", model.rate_gbps()},
+      {"features", FeatureWords(model.features())},
+      {"native_only_features", FeatureWords(model.native_only_features())},
+      {"limits", NumberFields(model.limits())},
+  };
+}
+
+std::vector<std::string> AllFeatureWords() {
+  std::vector<int> features;
+  for (int feature = v1::FEATURE_UNSPECIFIED + 1; feature <= v1::Feature_MAX; ++feature) {
+    if (v1::Feature_IsValid(feature)) features.push_back(feature);
+  }
+  return FeatureWords(features);
 }
 
 }  // namespace vrnic::cli

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
 
 #include "vrnic/v1/admin.pb.h"
 
@@ -17,5 +19,9 @@ Json Record(const v1::Client& client);
 Json Record(const v1::Qp& qp);
 Json Record(const v1::Cq& cq);
 Json Record(const v1::Mr& mr);
+Json Record(const v1::Model& model);
+
+// Each word that `features` may have.
+std::vector<std::string> AllFeatureWords();
 
 }  // namespace vrnic::cli

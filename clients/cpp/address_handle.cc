@@ -43,6 +43,25 @@ absl::StatusOr<AddressHandle> AddressHandle::Create(const ProtectionDomain& doma
   return address;
 }
 
+absl::StatusOr<AddressHandle::Description> AddressHandle::Query() const {
+  VRNIC_ASSIGN_OR_RETURN(const auto found, handle_->Call(&internal::Verbs::QueryAh));
+  const v1::AddressVector& address = found.address();
+  const v1::GlobalRoute& global = address.global();
+  Description description{
+      .route = {.port = address.port(),
+                .source_gid_index = static_cast<uint8_t>(global.source_gid_index()),
+                .hop_limit = static_cast<uint8_t>(global.hop_limit()),
+                .traffic_class = static_cast<uint8_t>(global.traffic_class()),
+                .service_level = static_cast<uint8_t>(address.service_level()),
+                .flow_label = global.flow_label(),
+                .lid = static_cast<uint16_t>(address.lid())},
+      .udp_source_port = static_cast<uint16_t>(found.udp_source_port())};
+  GidBytes& gid = description.route.destination;
+  global.destination_gid().copy(reinterpret_cast<char*>(gid.data()), gid.size());
+  found.mac().copy(reinterpret_cast<char*>(description.mac.data()), description.mac.size());
+  return description;
+}
+
 Destination AddressHandle::To(uint32_t qp_number, uint32_t qkey) const {
   Destination destination{.qp_number = qp_number,
                           .qkey = qkey,
@@ -51,7 +70,8 @@ Destination AddressHandle::To(uint32_t qp_number, uint32_t qkey) const {
                           .hop_limit = route_.hop_limit,
                           .traffic_class = route_.traffic_class,
                           .service_level = route_.service_level,
-                          .lid = route_.lid};
+                          .lid = route_.lid,
+                          .port = static_cast<uint8_t>(route_.port)};
   std::ranges::copy(route_.destination, destination.gid);
   return destination;
 }

@@ -32,9 +32,16 @@ v1::AddressVector ToAddressVector(const Route& route);
 
 class AddressHandle : public Object {
  public:
+  struct Description {
+    Route route;
+    std::array<uint8_t, 6> mac{};  // The destination's.
+    uint16_t udp_source_port = 0;  // On RoCEv2.
+  };
+
   // ETIMEDOUT if nothing on the device's fabric has the address.
   static absl::StatusOr<AddressHandle> Create(const ProtectionDomain& domain, const Route& route);
 
+  absl::StatusOr<Description> Query() const;
   Destination To(uint32_t qp_number, uint32_t qkey) const;
 
  private:

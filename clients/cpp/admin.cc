@@ -16,6 +16,21 @@ v1::ListRequest OnlyDevice(const std::string& device) {
   return request;
 }
 
+template <typename Request>
+Request AboutPort(const std::string& device, uint32_t port) {
+  Request request;
+  request.set_device(device);
+  request.set_port(port);
+  return request;
+}
+
+v1::SetQpsPausedRequest PauseRequest(const std::string& device, bool paused) {
+  v1::SetQpsPausedRequest request;
+  request.set_device(device);
+  request.set_paused(paused);
+  return request;
+}
+
 template <typename Message>
 std::vector<Message> ToVector(google::protobuf::RepeatedPtrField<Message>* messages) {
   return {std::make_move_iterator(messages->begin()), std::make_move_iterator(messages->end())};
@@ -81,11 +96,59 @@ absl::StatusOr<std::vector<v1::Mr>> Admin::ListMrs(const std::string& device) co
 
 absl::StatusOr<v1::Port> Admin::SetPortState(const std::string& device, uint32_t port,
                                              bool active) const {
-  v1::SetPortStateRequest request;
-  request.set_device(device);
-  request.set_port(port);
+  auto request = AboutPort<v1::SetPortStateRequest>(device, port);
   request.set_active(active);
   return service_->Call(&AdminStub::SetPortState, request);
+}
+
+absl::StatusOr<v1::Port> Admin::SetPortMtu(const std::string& device, uint32_t port,
+                                           uint32_t mtu) const {
+  auto request = AboutPort<v1::SetPortMtuRequest>(device, port);
+  request.set_mtu(mtu);
+  return service_->Call(&AdminStub::SetPortMtu, request);
+}
+
+absl::StatusOr<v1::Port> Admin::AddGid(const std::string& device, uint32_t port,
+                                       const std::string& address) const {
+  auto request = AboutPort<v1::GidRequest>(device, port);
+  request.set_address(address);
+  return service_->Call(&AdminStub::AddGid, request);
+}
+
+absl::StatusOr<v1::Port> Admin::DeleteGid(const std::string& device, uint32_t port,
+                                          const std::string& address) const {
+  auto request = AboutPort<v1::GidRequest>(device, port);
+  request.set_address(address);
+  return service_->Call(&AdminStub::DeleteGid, request);
+}
+
+absl::StatusOr<v1::DeviceStatus> Admin::DeleteDevice(const std::string& device) const {
+  v1::DeleteDeviceRequest request;
+  request.set_device(device);
+  return service_->Call(&AdminStub::DeleteDevice, request);
+}
+
+absl::StatusOr<std::vector<v1::Qp>> Admin::SetQpPaused(const std::string& device, uint32_t qp,
+                                                       bool paused) const {
+  v1::SetQpsPausedRequest request = PauseRequest(device, paused);
+  request.set_qp(qp);
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::SetQpsPaused, request));
+  return ToVector(list.mutable_qps());
+}
+
+absl::StatusOr<std::vector<v1::Qp>> Admin::SetCqPaused(const std::string& device, uint32_t cq,
+                                                       bool paused) const {
+  v1::SetQpsPausedRequest request = PauseRequest(device, paused);
+  request.set_cq(cq);
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::SetQpsPaused, request));
+  return ToVector(list.mutable_qps());
+}
+
+absl::StatusOr<std::vector<v1::Model>> Admin::ListModels(const std::string& spec) const {
+  v1::ListModelsRequest request;
+  request.set_spec(spec);
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListModels, request));
+  return ToVector(list.mutable_models());
 }
 
 }  // namespace vrnic

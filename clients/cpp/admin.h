@@ -25,6 +25,20 @@ class Admin {
   absl::StatusOr<std::vector<v1::Mr>> ListMrs(const std::string& device = "") const;
   absl::StatusOr<v1::Port> SetPortState(const std::string& device, uint32_t port,
                                         bool active) const;
+  absl::StatusOr<v1::Port> SetPortMtu(const std::string& device, uint32_t port, uint32_t mtu) const;
+  // `address` is an IPv4 or IPv6 address.
+  absl::StatusOr<v1::Port> AddGid(const std::string& device, uint32_t port,
+                                  const std::string& address) const;
+  absl::StatusOr<v1::Port> DeleteGid(const std::string& device, uint32_t port,
+                                     const std::string& address) const;
+  absl::StatusOr<v1::DeviceStatus> DeleteDevice(const std::string& device) const;
+  // Each takes a number, and returns the QPs that it paused or resumed.
+  absl::StatusOr<std::vector<v1::Qp>> SetQpPaused(const std::string& device, uint32_t qp,
+                                                  bool paused) const;
+  absl::StatusOr<std::vector<v1::Qp>> SetCqPaused(const std::string& device, uint32_t cq,
+                                                  bool paused) const;
+  // All the cards, or the one that a SPEC describes.
+  absl::StatusOr<std::vector<v1::Model>> ListModels(const std::string& spec = "") const;
 
  private:
   struct Service;

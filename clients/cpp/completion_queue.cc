@@ -92,4 +92,10 @@ absl::Status CompletionQueue::Moderate(uint32_t count, absl::Duration period) co
   return handle_->Call(&internal::Verbs::ModerateCq, request).status();
 }
 
+absl::Status CompletionQueue::SetQpsPaused(bool paused) const {
+  v1::SetPausedRequest request;
+  request.set_paused(paused);
+  return handle_->Call(&internal::Verbs::SetCqPaused, request).status();
+}
+
 }  // namespace vrnic

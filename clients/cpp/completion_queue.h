@@ -53,6 +53,8 @@ class CompletionQueue : public Object {
   absl::Status Arm(bool solicited_only = false) const;
   // An event waits for `count` completions, but no longer than `period`.
   absl::Status Moderate(uint32_t count, absl::Duration period) const;
+  // QueuePair::SetPaused, for each QP that now uses this CQ.
+  absl::Status SetQpsPaused(bool paused) const;
 
   uint32_t number() const { return number_; }
   uint32_t capacity() const { return capacity_; }

@@ -15,6 +15,7 @@ Completion Decode(const abi::NativeCompletion& entry) {
           .source_qp = entry.source_qp,
           .source_lid = entry.source_lid,
           .service_level = entry.service_level,
+          .pkey_index = entry.pkey_index,
           .user_index = entry.user_index,
           .timestamp = entry.timestamp};
 }

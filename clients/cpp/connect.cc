@@ -10,9 +10,9 @@ namespace {
 
 // The three steps from Reset, with what every type of QP needs in each.
 struct BringUp {
-  BringUp(uint32_t port, uint32_t first_psn) {
+  BringUp(uint32_t port, uint32_t pkey_index, uint32_t first_psn) {
     init.set_state(v1::QP_STATE_INIT);
-    init.set_pkey_index(0);
+    init.set_pkey_index(pkey_index);
     init.set_port(port);
     rtr.set_state(v1::QP_STATE_RTR);
     rts.set_state(v1::QP_STATE_RTS);
@@ -32,6 +32,14 @@ struct BringUp {
   v1::QpAttributes rts;
 };
 
+v1::AddressVector AddressOf(const Endpoint& peer, const ConnectOptions& options) {
+  return ToAddressVector({.destination = peer.gid,
+                          .port = options.port,
+                          .source_gid_index = options.gid_index,
+                          .service_level = options.service_level,
+                          .lid = peer.lid});
+}
+
 }  // namespace
 
 absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options) {
@@ -41,12 +49,9 @@ absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& o
 }
 
 absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOptions& options) {
-  BringUp steps(options.port, options.first_psn);
+  BringUp steps(options.port, options.pkey_index, options.first_psn);
   *steps.init.mutable_access() = v1::ToProto(options.access);
-  *steps.rtr.mutable_address() = ToAddressVector({.destination = peer.gid,
-                                                  .port = options.port,
-                                                  .source_gid_index = options.gid_index,
-                                                  .lid = peer.lid});
+  *steps.rtr.mutable_address() = AddressOf(peer, options);
   steps.rtr.set_path_mtu(options.mtu);
   steps.rtr.set_destination_qp(peer.qp_number);
   steps.rtr.set_receive_psn(peer.first_psn);
@@ -69,8 +74,20 @@ absl::Status Connect(const QueuePair& a, const QueuePair& b, const ConnectOption
   return Connect(b, of_a, options);
 }
 
-absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port) {
-  BringUp steps(port, /*first_psn=*/0);
+absl::Status ArmAlternatePath(const QueuePair& qp, const Endpoint& peer,
+                              const ConnectOptions& options) {
+  v1::QpAttributes attributes;
+  v1::AlternatePath& path = *attributes.mutable_alternate_path();
+  *path.mutable_address() = AddressOf(peer, options);
+  path.set_pkey_index(options.pkey_index);
+  path.set_timeout(options.timeout);
+  attributes.set_migration_state(v1::MIGRATION_STATE_REARM);
+  return qp.Modify(attributes);
+}
+
+absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port,
+                               uint32_t pkey_index) {
+  BringUp steps(port, pkey_index, /*first_psn=*/0);
   steps.init.set_qkey(qkey);
   return steps.Apply(qp);
 }

@@ -12,6 +12,8 @@ struct ConnectOptions {
   uint32_t port = 1;
   uint8_t gid_index = kDefaultGidIndex;
   uint32_t first_psn = 0;
+  uint32_t pkey_index = 0;
+  uint8_t service_level = 0;
   // What the peer may do. Its requests must satisfy their regions' access too.
   Access access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
   uint32_t mtu = 4096;
@@ -40,7 +42,14 @@ absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOpt
 // Connects two QPs of this process to each other.
 absl::Status Connect(const QueuePair& a, const QueuePair& b, const ConnectOptions& options = {});
 
+// Gives a connected QP an alternate path to `peer`, and asks for it to be armed. It is armed once a
+// packet of the peer's shows that the peer has done the same. Of `options`, the port, GID index,
+// P_Key index, service level and timeout count.
+absl::Status ArmAlternatePath(const QueuePair& qp, const Endpoint& peer,
+                              const ConnectOptions& options);
+
 // Makes a UD QP ready to send, and to receive datagrams that carry `qkey`.
-absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port = 1);
+absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port = 1,
+                               uint32_t pkey_index = 0);
 
 }  // namespace vrnic

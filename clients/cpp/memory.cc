@@ -1,34 +1,50 @@
 #include "clients/cpp/memory.h"
 
+#include "clients/cpp/page_list.h"
 #include "clients/cpp/session.h"
 #include "proto/vrnic/v1/enums.h"
 
 namespace vrnic {
-namespace {
 
-// The low byte of a key is its owner's to choose.
-constexpr uint32_t kKeyTagMask = 0xff;
-
-uint64_t DefaultIova(std::span<std::byte> bytes, Access access) {
-  return Includes(access, Access::kZeroBased) ? 0 : reinterpret_cast<uintptr_t>(bytes.data());
-}
-
-// `block` is where the bytes start, or null if that is not in shared memory.
-v1::MemoryRange DescribeMemory(std::span<std::byte> bytes, uint64_t iova,
-                               const internal::Block* block) {
-  v1::MemoryRange memory;
-  memory.set_address(reinterpret_cast<uintptr_t>(bytes.data()));
-  memory.set_length(bytes.size());
-  memory.set_iova(iova);
-  if (block != nullptr) {
-    v1::SharedExtent& extent = *memory.add_shared();
-    extent.set_address(reinterpret_cast<uintptr_t>(block->bytes.data()));
-    *extent.mutable_range() = internal::RangeOf(*block, 0, block->bytes.size());
+// A region's memory, as the daemon is told of it.
+struct MemoryRegion::Placement {
+  static Placement Of(internal::SharedHeap& heap, std::span<std::byte> bytes,
+                      std::optional<uint64_t> iova) {
+    Placement placement{.bytes = bytes};
+    v1::MemoryRange& memory = placement.memory;
+    memory.set_address(reinterpret_cast<uintptr_t>(bytes.data()));
+    memory.set_length(bytes.size());
+    memory.set_iova(iova.value_or(memory.address()));
+    if (const std::shared_ptr<const internal::Block> block = heap.Find(bytes.data())) {
+      v1::SharedExtent& extent = *memory.add_shared();
+      extent.set_address(reinterpret_cast<uintptr_t>(block->bytes.data()));
+      *extent.mutable_range() = internal::RangeOf(*block, 0, block->bytes.size());
+      placement.blocks = {block};
+    }
+    return placement;
   }
-  return memory;
-}
 
-}  // namespace
+  static absl::StatusOr<Placement> Of(internal::SharedHeap& heap, Pieces pieces,
+                                      std::optional<uint64_t> iova) {
+    VRNIC_ASSIGN_OR_RETURN(const auto list, internal::PageList::Of(heap, pieces));
+    Placement placement{.blocks = list.blocks};
+    v1::MemoryRange& memory = placement.memory;
+    memory.set_address(list.address % kPageBytes);
+    memory.set_length(list.length);
+    memory.set_iova(iova.value_or(list.address));
+    for (const abi::NativePage& entry : list.pages) {
+      v1::Page& page = *memory.add_pages();
+      page.set_address(entry.address);
+      page.set_segment(entry.segment);
+      page.set_index(entry.index);
+    }
+    return placement;
+  }
+
+  v1::MemoryRange memory;
+  std::vector<std::shared_ptr<const internal::Block>> blocks;
+  std::span<std::byte> bytes;
+};
 
 absl::StatusOr<ProtectionDomain> ProtectionDomain::Create(const Context& context) {
   VRNIC_ASSIGN_OR_RETURN(const auto made, context.open_->Call(&internal::Verbs::AllocatePd));
@@ -40,28 +56,53 @@ absl::StatusOr<ProtectionDomain> ProtectionDomain::Create(const Context& context
 absl::StatusOr<MemoryRegion> MemoryRegion::Create(const ProtectionDomain& domain,
                                                   std::span<std::byte> bytes, Access access,
                                                   std::optional<uint64_t> iova) {
-  const auto& context = HandleOf(domain)->context;
-  const auto block = context->session->heap().Find(bytes.data());
-  MemoryRegion region;
-  region.bytes_ = bytes;
-  region.access_ = access;
-  region.iova_ = iova.value_or(DefaultIova(bytes, access));
+  internal::SharedHeap& heap = HandleOf(domain)->context->session->heap();
+  return Register(domain, Placement::Of(heap, bytes, iova), access);
+}
 
+absl::StatusOr<MemoryRegion> MemoryRegion::CreateFromPages(const ProtectionDomain& domain,
+                                                           Pieces pieces, Access access,
+                                                           std::optional<uint64_t> iova) {
+  internal::SharedHeap& heap = HandleOf(domain)->context->session->heap();
+  VRNIC_ASSIGN_OR_RETURN(const Placement placement, Placement::Of(heap, pieces, iova));
+  return Register(domain, placement, access);
+}
+
+void MemoryRegion::Note(const Placement& placement) {
+  handle_->memory = placement.blocks;
+  bytes_ = placement.bytes;
+  length_ = placement.memory.length();
+  iova_ = placement.memory.iova();
+}
+
+absl::StatusOr<MemoryRegion> MemoryRegion::Register(const ProtectionDomain& domain,
+                                                    const Placement& placement, Access access) {
+  const auto& context = HandleOf(domain)->context;
+  MemoryRegion region;
+  region.access_ = access;
   v1::RegisterMrRequest request;
   request.set_pd(HandleOf(domain)->number);
-  *request.mutable_memory() = DescribeMemory(bytes, region.iova_, block.get());
+  *request.mutable_memory() = placement.memory;
   *request.mutable_access() = v1::ToProto(access);
   VRNIC_ASSIGN_OR_RETURN(const auto keys, context->Call(&internal::Verbs::RegisterMr, request));
   region.handle_ = internal::Adopt(context, keys.handle(), &internal::Verbs::DeregisterMr);
   region.handle_->parents = {HandleOf(domain)};
-  region.handle_->memory = {block};
+  region.Note(placement);
   region.local_key_ = keys.local_key();
   region.remote_key_ = keys.remote_key();
   return region;
 }
 
 absl::Status MemoryRegion::Reregister(const Change& change) {
-  if (change.iova && !change.bytes) return Error(EINVAL, "a new iova needs the bytes too");
+  internal::SharedHeap& heap = handle_->context->session->heap();
+  std::optional<Placement> placement;
+  if (change.bytes) {
+    placement = Placement::Of(heap, *change.bytes, change.iova);
+  } else if (!change.pieces.empty()) {
+    VRNIC_ASSIGN_OR_RETURN(placement, Placement::Of(heap, change.pieces, change.iova));
+  } else if (change.iova) {
+    return Error(EINVAL, "a new iova needs the bytes too");
+  }
   const Access access = change.access.value_or(access_);
   v1::ReregisterMrRequest request;
   if (change.domain != nullptr) {
@@ -70,20 +111,12 @@ absl::Status MemoryRegion::Reregister(const Change& change) {
     request.set_pd(domain);
   }
   if (change.access) *request.mutable_access() = v1::ToProto(access);
-  // Becoming or ceasing to be zero-based gives the same bytes other addresses.
-  const bool moves =
-      change.bytes || (access & Access::kZeroBased) != (access_ & Access::kZeroBased);
-  const std::span<std::byte> bytes = change.bytes.value_or(bytes_);
-  const uint64_t iova = moves ? change.iova.value_or(DefaultIova(bytes, access)) : iova_;
-  const auto block = handle_->context->session->heap().Find(bytes.data());
-  if (moves) *request.mutable_memory() = DescribeMemory(bytes, iova, block.get());
+  if (placement) *request.mutable_memory() = placement->memory;
 
   VRNIC_ASSIGN_OR_RETURN(const auto keys, handle_->Call(&internal::Verbs::ReregisterMr, request));
   if (change.domain != nullptr) handle_->parents = {HandleOf(*change.domain)};
-  handle_->memory = {block};
-  bytes_ = bytes;
+  if (placement) Note(*placement);
   access_ = access;
-  iova_ = iova;
   local_key_ = keys.local_key();
   remote_key_ = keys.remote_key();
   return absl::OkStatus();
@@ -109,7 +142,7 @@ absl::StatusOr<MemoryWindow> MemoryWindow::Create(const ProtectionDomain& domain
 }
 
 SendRequest MemoryWindow::NextBind(const Sge& range, Access access) {
-  remote_key_ = (remote_key_ & ~kKeyTagMask) | ((remote_key_ + 1) & kKeyTagMask);
+  remote_key_ = internal::WithNextTag(remote_key_);
   return {
       .opcode = Opcode::kBindWindow, .local = {range}, .key = remote_key_, .window_access = access};
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "clients/cpp/context.h"
@@ -12,6 +13,10 @@
 #include "clients/cpp/work.h"
 
 namespace vrnic {
+
+// Scattered bytes that are to be one region. Each piece but the first starts a page of kPageBytes,
+// and each but the last ends one.
+using Pieces = std::span<const std::span<std::byte>>;
 
 class ProtectionDomain : public Object {
  public:
@@ -24,7 +29,8 @@ class MemoryRegion : public Object {
   struct Change {
     const ProtectionDomain* domain = nullptr;
     std::optional<std::span<std::byte>> bytes;
-    std::optional<uint64_t> iova;  // Only together with `bytes`.
+    Pieces pieces;                 // In place of `bytes`.
+    std::optional<uint64_t> iova;  // Only together with one of those.
     std::optional<Access> access;
   };
 
@@ -34,6 +40,11 @@ class MemoryRegion : public Object {
   static absl::StatusOr<MemoryRegion> Create(const ProtectionDomain& domain,
                                              std::span<std::byte> bytes, Access access,
                                              std::optional<uint64_t> iova = std::nullopt);
+
+  // The same from a page list, on a card with FEATURE_STAG_RULES. bytes() is then empty.
+  static absl::StatusOr<MemoryRegion> CreateFromPages(const ProtectionDomain& domain, Pieces pieces,
+                                                      Access access,
+                                                      std::optional<uint64_t> iova = std::nullopt);
 
   // The keys may change. EBUSY while a window is bound to the region.
   absl::Status Reregister(const Change& change);
@@ -47,12 +58,22 @@ class MemoryRegion : public Object {
   uint32_t remote_key() const { return remote_key_; }
 
   // These check no bounds: the device does, when the work request runs.
-  Sge Slice(uint64_t offset, uint32_t length) const { return {iova_ + offset, length, local_key_}; }
-  Sge All() const { return Slice(0, static_cast<uint32_t>(bytes_.size())); }
-  RemoteAddress At(uint64_t offset) const { return {iova_ + offset, remote_key_}; }
+  Sge Slice(uint64_t offset, uint32_t length) const {
+    return {base() + offset, length, local_key_};
+  }
+  Sge All() const { return Slice(0, static_cast<uint32_t>(length_)); }
+  RemoteAddress At(uint64_t offset) const { return {base() + offset, remote_key_}; }
 
  private:
+  struct Placement;
+
+  static absl::StatusOr<MemoryRegion> Register(const ProtectionDomain& domain,
+                                               const Placement& placement, Access access);
+  void Note(const Placement& placement);
+  uint64_t base() const { return Includes(access_, Access::kZeroBased) ? 0 : iova_; }
+
   std::span<std::byte> bytes_;
+  uint64_t length_ = 0;
   Access access_ = Access::kNone;
   uint64_t iova_ = 0;
   uint32_t local_key_ = 0;

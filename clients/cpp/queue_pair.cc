@@ -29,6 +29,9 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   request.set_signal_all(options.signal_all);
   request.set_cookie(options.cookie);
   request.set_user_index(options.user_index);
+  if (options.congestion) request.set_congestion(v1::ToProto(*options.congestion));
+  request.set_no_bind(options.no_bind);
+  request.set_no_fast_registration(options.no_fast_registration);
   return request;
 }
 
@@ -146,7 +149,15 @@ absl::StatusOr<QueuePair::Description> QueuePair::Query() const {
   return Description{.attributes = found.attributes(),
                      .state = v1::FromProto(found.attributes().state()).value_or(QpState::kError),
                      .draining = found.draining(),
-                     .signal_all = found.signal_all()};
+                     .signal_all = found.signal_all(),
+                     .congestion = v1::FromProto(found.congestion()).value_or(Congestion{}),
+                     .paused = found.paused()};
+}
+
+absl::Status QueuePair::SetPaused(bool paused) const {
+  v1::SetPausedRequest request;
+  request.set_paused(paused);
+  return handle_->Call(&internal::Verbs::SetQpPaused, request).status();
 }
 
 absl::Status QueuePair::PostSends(std::span<const SendRequest> requests) const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -25,8 +26,12 @@ struct QpOptions {
   uint32_t max_recv_sge = 1;
   uint32_t max_inline_data = 0;
   bool signal_all = false;
-  uint64_t cookie = 0;      // Names the QP in its events.
-  uint32_t user_index = 0;  // 24 bits that come back in its completions.
+  uint64_t cookie = 0;                   // Names the QP in its events.
+  uint32_t user_index = 0;               // 24 bits that come back in its completions.
+  std::optional<Congestion> congestion;  // By default, the device's.
+  // Such requests fail on this QP. Only a card with FEATURE_STAG_RULES has the switches.
+  bool no_bind = false;
+  bool no_fast_registration = false;
 };
 
 class QueuePair : public Object {
@@ -36,6 +41,8 @@ class QueuePair : public Object {
     QpState state = QpState::kReset;
     bool draining = false;  // In SQD: sends are still outstanding.
     bool signal_all = false;
+    Congestion congestion{};
+    bool paused = false;
   };
 
   // The new QP is in Reset.
@@ -46,6 +53,9 @@ class QueuePair : public Object {
   // For a transition that needs no attribute, such as to Reset, SQD or Error.
   absl::Status MoveTo(QpState state) const;
   absl::StatusOr<Description> Query() const;
+
+  // A paused QP finishes what it has begun, and begins nothing new. Its work and its peer's wait.
+  absl::Status SetPaused(bool paused) const;
 
   // Each posts all its requests or none. ENOMEM if there is no room: an entry is free again once
   // its completion, or that of a later send, has been polled.

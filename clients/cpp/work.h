@@ -33,7 +33,7 @@ struct SendRequest {
   RemoteAddress remote;  // For writes, reads and atomics.
   Destination destination{};
   uint32_t immediate = 0;  // Arrives as it lies in memory.
-  uint32_t key = 0;        // To invalidate, or for a bound window to have.
+  uint32_t key = 0;        // To invalidate, or for a bound window or a fast region to have.
   Access window_access = Access::kNone;
   uint64_t compare = 0;
   uint64_t swap_or_add = 0;
@@ -59,6 +59,7 @@ struct Completion {
   uint32_t source_qp = 0;
   uint16_t source_lid = 0;
   uint8_t service_level = 0;
+  uint8_t pkey_index = 0;
   uint32_t user_index = 0;
   uint64_t timestamp = 0;  // CLOCK_MONOTONIC, in nanoseconds.
 };

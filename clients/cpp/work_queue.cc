@@ -44,9 +44,9 @@ void Encode(const ReceiveRequest& request, std::byte* entry) {
 
 void Encode(const SendRequest& request, std::byte* entry) {
   const bool is_inline = !request.inline_data.empty();
-  const bool names_key = request.opcode == Opcode::kSendWithInvalidate ||
-                         request.opcode == Opcode::kLocalInvalidate ||
-                         request.opcode == Opcode::kBindWindow;
+  const bool names_key =
+      request.opcode == Opcode::kSendWithInvalidate || request.opcode == Opcode::kLocalInvalidate ||
+      request.opcode == Opcode::kBindWindow || request.opcode == Opcode::kRegister;
   const abi::NativeSend header{
       .id = request.id,
       .opcode = request.opcode,
