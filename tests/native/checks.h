@@ -66,6 +66,11 @@ MATCHER_P2(Ended, id, status, "") {
 
 inline auto Succeeded(uint64_t id) { return Ended(id, Status::kSuccess); }
 
+MATCHER_P2(IsEvent, type, element, "") {
+  *result_listener << "type " << static_cast<int>(arg.type) << ", element " << arg.element;
+  return arg.type == type && arg.element == static_cast<uint64_t>(element);
+}
+
 inline bool AllZero(std::span<const std::byte> bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; });
 }

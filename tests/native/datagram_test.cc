@@ -62,6 +62,24 @@ TEST_F(Ud, DatagramWithNoReceiveIsLost) {
   EXPECT_TRUE(b.StaysQuiet());
 }
 
+TEST_F(Ud, AddressHandleIsQueriedAndShapesTheHeader) {
+  const auto address = Check(AddressHandle::Create(
+      a.domain,
+      {.destination = b.Gid(), .hop_limit = 9, .traffic_class = 0x68, .flow_label = 0xabcde}));
+  const AddressHandle::Description found = Check(address.Query());
+  EXPECT_EQ(found.route.destination, b.Gid());
+  EXPECT_EQ(found.route.hop_limit, 9);
+  EXPECT_EQ(found.route.traffic_class, 0x68);
+  EXPECT_EQ(found.route.flow_label, 0xabcde);
+  EXPECT_EQ(found.udp_source_port, 0xfcf4);
+  EXPECT_EQ(found.mac.back(), 1);
+
+  Check(receiver.PostReceive({.local = {inbox.All()}}));
+  Send("shaped", address.To(receiver.number(), kQkey));
+  EXPECT_THAT(b.Next(), Succeeded(0));
+  EXPECT_EQ(Text(inbox, 0, 4) + Text(inbox, 7, 1), "\x66\x8a\xbc\xde\x09");
+}
+
 TEST_F(Ud, MulticastReachesTheMembersOnly) {
   const GidBytes group = {0xff, 0x0e, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x42};
   const auto to_group = Check(AddressHandle::Create(a.domain, {.destination = group}));

@@ -61,11 +61,6 @@ TEST_F(CqEvents, ModeratedEventComesEvenIfTheCountIsNotReached) {
 
 using AsyncEvents = TwoDevices;
 
-MATCHER_P2(IsEvent, type, element, "") {
-  *result_listener << "type " << static_cast<int>(arg.type) << ", element " << arg.element;
-  return arg.type == type && arg.element == static_cast<uint64_t>(element);
-}
-
 TEST_F(AsyncEvents, PortGoesDownAndUp) {
   EXPECT_FALSE(Check(admin.SetPortState("mlx5_1", 1, false)).active());
   EXPECT_THAT(b.NextEvent(), IsEvent(EventType::kPortError, 1));

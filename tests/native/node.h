@@ -30,6 +30,8 @@ class Node {
   // On `cq`, unless the options name another.
   QueuePair Qp(QpOptions options = {}) const;
   QueuePair DatagramQp() const;
+  const std::string& name() const { return context.device().name(); }
+  Route RouteTo(const Node& other) const { return {.destination = other.Gid()}; }
   GidBytes Gid(uint32_t index = kDefaultGidIndex) const;
 
   Completion Next() const { return Check(cq.Next(kPatience)); }

@@ -13,18 +13,21 @@ PORT = {"device": str, "device_id": int, "port": int}
 FIELDS = {
     "device": {"id": int, "name": str, "model": str, "card": str, "firmware_version": str,
                "node_guid": str, "namespace_id": int, "fabric": str, "shard": int,
-               "port_count": int, "features": list, "limits": dict, "counters": dict,
-               "errors": dict, "drops": dict},
+               "port_count": int, "features": list, "native_only_features": list,
+               "limits": dict, "counters": dict, "errors": dict, "drops": dict},
     "port": PORT | {"state": str, "active_mtu": int, "max_mtu": int, "rate_gbps": int, "mac": str,
-                    "interface": str, "link_layer": str, "lid": int, "qkey_violations": int},
+                    "interface": str, "link_layer": str, "lid": int, "qkey_violations": int,
+                    "addresses": list, "pkeys": list, "pkey_violations": int},
     "gid": PORT | {"index": int, "gid": str, "address": str, "type": str, "interface": str},
     "client": {"id": int, "name": str, "pid": int, "uid": int, "namespace_id": int,
                "context_count": int, "listeners": list},
     "qp": OWNER | {"number": int, "type": str, "state": str, "peer_address": str, "peer_qp": int,
-                   "send_cq": int, "receive_cq": int, "capacity": dict, "last_error": str},
+                   "send_cq": int, "receive_cq": int, "capacity": dict, "last_error": str,
+                   "paused": bool},
     "cq": OWNER | {"number": int, "capacity": int, "occupancy": int, "completions": int,
                    "overrun": bool},
-    "mr": OWNER | {"key": int, "address": int, "length": int, "shared_bytes": int, "access": list},
+    "mr": OWNER | {"key": int, "address": int, "length": int, "shared_bytes": int, "access": list,
+                   "valid": bool},
 }
 # fmt: on
 
@@ -110,7 +113,8 @@ class Commands(harness.TestCase):
         self.assertIn(version[1], self.shell.run("vrnicd", "--version").stdout)
 
     def test_wrong_command_lines_exit_with_2(self):
-        for line in ("", "run", "run true", "run --bad -- true", "qp", "port set mlx5_0 1 left"):
+        lines = ("", "run", "run true", "run --bad -- true", "qp", "port set mlx5_0 1 left")
+        for line in lines + ("port set mlx5_0 1", "qp pause mlx5_0", "qp pause mlx5_0 1 --cq 1"):
             self.assertNotEqual(self.shell.run("vrnic", *line.split(), status=2).stderr, "")
 
     def test_without_a_daemon_one_line_says_what_to_do(self):
@@ -127,6 +131,29 @@ class Commands(harness.TestCase):
         self.assertEqual(
             shell.run("sh", "-c", script).stdout.splitlines(), list(variables.values())
         )
+
+
+class Models(harness.TestCase):
+    def test_list_needs_no_daemon_and_leaves_none(self):
+        models = self.shell.query("model", "list")
+        self.assertIn(self.shell.query("model", "show", "mlx5"), models)
+        self.assertIsNone(self.shell.daemon_pid())
+        manual = (harness.SOURCE / "docs/cli.md").read_text()
+        for name in models[0]:
+            self.assertIn(f"`{name}`", manual)
+
+    def test_devices_have_what_their_models_say(self):
+        specs = [model["spec"] for model in self.shell.query("model", "list")] + ["mlx5:max_qp=64"]
+        host = self.private_host(*(f"--model={spec}" for spec in specs))
+        for spec, device in zip(specs, host.query("device", "list"), strict=True):
+            model = host.query("model", "show", spec)
+            for field in ("card", "limits", "features", "native_only_features"):
+                self.assertEqual(model[field], device[field], spec)
+        self.assertRegex(host.run("vrnic", "model", "show", specs[-1]).stdout, r"max_qp +64\n")
+
+    def test_wrong_spec_names_the_choices(self):
+        refused = self.shell.run("vrnic", "model", "show", "mlx9", status=1)
+        self.assertRegex(refused.stderr, "mlx9.*mlx5")
 
 
 class Lists(harness.TestCase):
@@ -198,3 +225,45 @@ class Lists(harness.TestCase):
         self.host.run("vrnic", "port", "set", "mlx5_1", 2, "up")
         self.assertEqual(states(), ["ACTIVE", "ACTIVE"])
         self.host.run("vrnic", "port", "set", "mlx5_1", 3, "up", status=1)
+        self.assertEqual(self.host.query("port", "down", "mlx5_1", 1)["state"], "down")
+        self.assertEqual(states(), ["DOWN", "ACTIVE"])
+        self.assertEqual(self.host.query("port", "up", "mlx5_1", 1)["state"], "active")
+
+    def test_port_mtu(self):
+        port = self.host.query("port", "set", "mlx5_0", 1, "--mtu", 1024)
+        self.assertEqual((port["active_mtu"], port["state"]), (1024, "active"))
+        self.assertRegex(self.host.run("ibv_devinfo", "-d", "mlx5_0").stdout, r"active_mtu:\s+1024")
+        refused = self.host.run("vrnic", "port", "set", "mlx5_0", 1, "--mtu", 1500, status=1)
+        self.assertIn("1500", refused.stderr)
+
+    def test_gids_come_and_go_in_sysfs(self):
+        def in_sysfs(index):
+            path = f"/sys/class/infiniband/mlx5_1/ports/2/gids/{index}"
+            return self.host.run("cat", path).stdout.strip()
+
+        added = self.host.query("gid", "add", "mlx5_1", 2, "fd00::7")[-1]
+        self.assertEqual((added["address"], added["type"]), ("fd00::7", "roce_v2"))
+        self.assertEqual(in_sysfs(added["index"]), "fd00" + ":0000" * 6 + ":0007")
+        self.assertNotIn(added, self.host.query("gid", "delete", "mlx5_1", 2, "fd00::7"))
+        self.assertEqual(in_sysfs(added["index"]), "0000" + ":0000" * 7)
+
+    def test_qp_pause_and_resume(self):
+        (qp,) = self.host.query("qp", "list")
+        paused = self.host.query("qp", "pause", "mlx5_1", hex(qp["number"]))
+        self.assertEqual(paused, [qp | {"paused": True}])
+        self.assertEqual(self.host.query("qp", "list"), paused)
+        self.assertEqual(self.host.query("qp", "resume", "mlx5_1", "--cq", qp["send_cq"]), [qp])
+
+    def test_deleted_device_leaves_sysfs_and_its_rdma_cm_ids_are_told(self):
+        self.require("rping")
+        rping = ("stdbuf", "-oL", "rping", "-a", "127.0.1.1", "-p", 7174)
+        server = self.host.start(*rping, "-s")
+        server.wait_until(
+            lambda: any(client["listeners"] for client in self.host.query("client", "list")),
+            "it listened",
+        )
+        self.assertEqual(self.host.query("device", "delete", "mlx5_1")["name"], "mlx5_1")
+        server.wait_until(lambda: "device removal" in server.stderr, "it heard of the removal")
+        self.assertEqual(self.host.run("ls", "/sys/class/infiniband").stdout, "mlx5_0\n")
+        self.assertNotIn("mlx5_1", self.host.run("ibv_devices").stdout)
+        self.assertEqual(self.host.query("qp", "list"), [])

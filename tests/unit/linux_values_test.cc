@@ -64,6 +64,8 @@ static_assert(Same(EventType::kQpRequestError, IBV_EVENT_QP_REQ_ERR));
 static_assert(Same(EventType::kQpAccessError, IBV_EVENT_QP_ACCESS_ERR));
 static_assert(Same(EventType::kCommunicationEstablished, IBV_EVENT_COMM_EST));
 static_assert(Same(EventType::kSendQueueDrained, IBV_EVENT_SQ_DRAINED));
+static_assert(Same(EventType::kPathMigrated, IBV_EVENT_PATH_MIG));
+static_assert(Same(EventType::kPathMigrationError, IBV_EVENT_PATH_MIG_ERR));
 static_assert(Same(EventType::kDeviceFatal, IBV_EVENT_DEVICE_FATAL));
 static_assert(Same(EventType::kPortActive, IBV_EVENT_PORT_ACTIVE));
 static_assert(Same(EventType::kPortError, IBV_EVENT_PORT_ERR));
