@@ -1,18 +1,31 @@
 #include "clients/cli/run.h"
 
 #include <cstdio>
+#include <random>
 
 #include "clients/cli/command.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/preloadable.h"
+#include "proto/abi/runtime_dir.h"
 #include "proto/ipc/status.h"
 
 namespace vrnic::cli {
+namespace {
+
+// It tells this command's processes from the daemon's other clients. JSON holds 53 bits exactly.
+uint64_t NewRunId() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>(1, uint64_t{1} << 53)(entropy);
+}
+
+}  // namespace
 
 absl::StatusOr<int> Run(const RunOptions& options) {
   const auto acquire = options.private_daemon ? DaemonLease::Private : DaemonLease::Shared;
   VRNIC_ASSIGN_OR_RETURN(std::unique_ptr<DaemonLease> lease, acquire(options.daemon));
-  VRNIC_ASSIGN_OR_RETURN(const Variables variables, ClientVariables(lease->runtime_dir()));
+  VRNIC_ASSIGN_OR_RETURN(Variables variables, ClientVariables(lease->runtime_dir()));
+  const uint64_t run = NewRunId();
+  variables.emplace_back(abi::kRunVariable, std::to_string(run));
 
   // It runs all the same, since it may only be the launcher of a program that can be preloaded.
   if (const std::optional<std::string> obstacle = PreloadObstacle(options.command[0])) {

@@ -48,7 +48,7 @@ absl::StatusOr<uint32_t> Client::OpenContext(std::shared_ptr<HostedDevice> devic
     return Error(ENOMEM, "a client may have %d contexts open at most", kMostContexts);
   }
   VRNIC_ASSIGN_OR_RETURN(auto context,
-                         HostedContext::Open(std::move(device), identity_.id, format, descriptors));
+                         HostedContext::Open(std::move(device), identity_, format, descriptors));
   contexts_[++contexts_opened_] = std::move(context);
   ++context_count_;
   return contexts_opened_;

@@ -14,14 +14,6 @@
 
 namespace vrnic::daemon {
 
-struct ClientIdentity {
-  uint32_t id = 0;
-  std::string name;
-  uint32_t pid = 0;
-  uint32_t uid = 0;
-  uint64_t namespace_id = 0;
-};
-
 // A context whose shard is held for as long as this exists.
 struct HeldContext {
   Context* operator->() const { return &context; }

@@ -7,7 +7,7 @@
 namespace vrnic::daemon {
 
 absl::StatusOr<std::unique_ptr<HostedContext>> HostedContext::Open(
-    std::shared_ptr<HostedDevice> device, uint32_t client, const RingFormat& format,
+    std::shared_ptr<HostedDevice> device, const ClientIdentity& client, const RingFormat& format,
     Descriptors& descriptors) {
   Shard& shard = device->shard();
   auto hosted = std::make_unique<HostedContext>(std::move(device));

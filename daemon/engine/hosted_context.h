@@ -21,7 +21,7 @@ class HostedContext {
   };
 
   static absl::StatusOr<std::unique_ptr<HostedContext>> Open(std::shared_ptr<HostedDevice> device,
-                                                             uint32_t client,
+                                                             const ClientIdentity& client,
                                                              const RingFormat& format,
                                                              Descriptors& descriptors);
 

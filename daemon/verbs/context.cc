@@ -37,10 +37,10 @@ ProtectionDomain::ProtectionDomain(Context& context)
 
 ProtectionDomain::~ProtectionDomain() { context().device().domains().Remove(number_); }
 
-Context::Context(Device& device, uint32_t client, const RingFormat& format, EventSockets events,
-                 std::atomic<uint32_t>& ring_for_receives)
+Context::Context(Device& device, ClientIdentity client, const RingFormat& format,
+                 EventSockets events, std::atomic<uint32_t>& ring_for_receives)
     : device_(device),
-      client_(client),
+      client_(std::move(client)),
       format_(format),
       events_(device.host().scheduler(), std::move(events)),
       ring_for_receives_(ring_for_receives),

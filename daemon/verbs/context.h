@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/verbs/card.h"
+#include "daemon/verbs/client_identity.h"
 #include "daemon/verbs/event_queue.h"
 #include "daemon/verbs/object.h"
 #include "daemon/verbs/rings.h"
@@ -25,7 +26,7 @@ struct EventsRead {
 class Context {
  public:
   // `ring_for_receives` is that word of the context's doorbell page.
-  Context(Device& device, uint32_t client, const RingFormat& format, EventSockets events,
+  Context(Device& device, ClientIdentity client, const RingFormat& format, EventSockets events,
           std::atomic<uint32_t>& ring_for_receives);
   Context(const Context&) = delete;
   ~Context();
@@ -79,7 +80,8 @@ class Context {
   uint32_t& waiting_bursts() { return waiting_bursts_; }
 
   Device& device() const { return device_; }
-  uint32_t client() const { return client_; }
+  const ClientIdentity& identity() const { return client_; }
+  uint32_t client() const { return client_.id; }
   const RingFormat& format() const { return format_; }
 
  private:
@@ -97,7 +99,7 @@ class Context {
   bool Post(const AsyncEvent& event);
 
   Device& device_;
-  uint32_t client_;
+  const ClientIdentity client_;
   const RingFormat& format_;
   EventQueue<AsyncEvent> events_;
   std::atomic<uint32_t>& ring_for_receives_;

@@ -10,6 +10,8 @@
 namespace vrnic::abi {
 
 inline constexpr char kRuntimeDirVariable[] = "VRNIC_RUNTIME_DIR";
+// A number in decimal that marks the processes of one `vrnic run`.
+inline constexpr char kRunVariable[] = "VRNIC_RUN";
 
 inline constexpr char kControlSocket[] = "control.sock";  // gRPC.
 inline constexpr char kAgentSocket[] = "agent.sock";      // Served by vrnic-agent.

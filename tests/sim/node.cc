@@ -46,7 +46,7 @@ Node::Node(World& world, uint32_t id, QpType type, bool mapped)
   device_.SetPortAddresses(device_.port(1), {{gid_, "lo", 1}});
   world.Join(device_);
 
-  Context& context = context_.emplace(device_, id, NativeFormat(),
+  Context& context = context_.emplace(device_, ClientIdentity{.id = id}, NativeFormat(),
                                       EventSockets::Create(events_).value(), ring_for_receives_);
   ProtectionDomain* domain = context.Make<ProtectionDomain>().value();
   const std::span<uint8_t> shared = mapped ? memory() : memory().subspan(20480, 40960);
