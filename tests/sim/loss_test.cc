@@ -11,7 +11,6 @@ namespace {
 
 using std::chrono::microseconds;
 
-constexpr uint32_t kSeeds = 1000;
 constexpr uint32_t kRequests = 40;
 // Each request has this much of both nodes' memory to itself. The counter comes after them all.
 constexpr uint32_t kLane = 6000;
@@ -71,6 +70,7 @@ uint32_t RunReliableTraffic(uint32_t seed) {
                    .full = world.Roll(2) * 0.1,
                    .cut = world.Roll(4) != 0,
                    .jitter = microseconds(world.Roll(3) == 0 ? 10 : 0)};
+  if (seed % 3 == 0) world.weather.capacity = 1024 << world.Roll(8);
   Node sender(world, 1, QpType::kRc, /*mapped=*/world.Roll(2) == 0);
   Node target(world, 2, QpType::kRc, /*mapped=*/world.Roll(2) == 0);
   const Settings settings{.depth = 1 + world.Roll(8), .first_psn = Psn(0) - world.Roll(400)};
@@ -141,6 +141,7 @@ TEST(BadLink, UnreliableMessagesArriveWholeOrNotAtAll) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     World world(seed);
     world.weather = {.loss = 0.05, .full = 0.1, .cut = true};
+    if (seed % 3 == 0) world.weather.capacity = 16 << 10;
     Node sender(world, 1, QpType::kUc, /*mapped=*/seed % 2 == 0);
     Node target(world, 2, QpType::kUc, /*mapped=*/seed % 4 < 2);
     sender.ConnectTo(target, {.first_psn = Psn(0) - 100});

@@ -73,11 +73,13 @@ Node::Node(World& world, uint32_t id, QpType type, bool mapped)
 }
 
 void Node::ConnectTo(const Node& peer, const Settings& settings) {
-  QpChange to_rtr{.state = QpState::kRtr,
-                  .address = AddressVector{.destination = peer.gid_, .port = 1, .global = true},
-                  .path_mtu = settings.mtu,
-                  .receive_psn = settings.first_psn,
-                  .destination_qp = peer.qp_->number()};
+  QpChange to_rtr{
+      .state = QpState::kRtr,
+      .address =
+          AddressVector{.destination = peer.gid_, .port = 1, .global = true, .source_gid_index = 1},
+      .path_mtu = settings.mtu,
+      .receive_psn = settings.first_psn,
+      .destination_qp = peer.qp_->number()};
   QpChange to_rts{.state = QpState::kRts, .send_psn = settings.first_psn};
   if (qp_->type() == QpType::kRc) {
     to_rtr.min_rnr_timer = settings.min_rnr_timer;
