@@ -1,4 +1,4 @@
-"""Measures vrnic beside TCP on loopback, and prints medians, ratios and goals."""
+"""Measures vrnic beside TCP, and prints medians, ratios and goals."""
 
 import argparse
 import json
@@ -38,12 +38,24 @@ def latency(program: str, at_most: float | None) -> Case:
     return Case(program, "us", partial(programs.rdma_latency, program), "sockperf", at_most=at_most)
 
 
+def write_bandwidth(name: str, model: str, wire: bool, peer: str, at_least: float) -> Case:
+    measure = partial(programs.rdma_bandwidth, "ib_write_bw", model, wire)
+    return Case(name, "GB/s", measure, peer, at_least)
+
+
 CASES = [
     Case("iperf3", "GB/s", programs.tcp_bandwidth),
     bandwidth("ib_write_bw"),
     bandwidth("ib_read_bw"),
     bandwidth("ib_send_bw"),
-    Case("ib_write_bw_copy", "GB/s", partial(programs.rdma_bandwidth, "ib_write_bw", "copy"), "iperf3"),
+    Case("copied", "GB/s", partial(programs.rdma_bandwidth, "ib_write_bw", copy=True), "iperf3"),
+    *(
+        write_bandwidth(model, model, wire=False, peer="ib_write_bw", at_least=0.8)
+        for model in ("mlx4", "hns", "erdma", "cxgb3")
+    ),
+    Case("iperf3_veth", "GB/s", partial(programs.tcp_bandwidth, wire=True)),
+    write_bandwidth("rocev2", "mlx5", wire=True, peer="iperf3_veth", at_least=0.35),
+    write_bandwidth("iwarp", "erdma", wire=True, peer="iperf3_veth", at_least=0.5),
     Case("sockperf", "us", programs.tcp_latency),
     latency("ib_write_lat", at_most=1),
     latency("ib_send_lat", at_most=1),
@@ -72,7 +84,7 @@ def main() -> int:
             samples[case.name].append(case.measure())
     medians = {name: statistics.median(values) for name, values in samples.items()}
 
-    lines = [f"{'case':18}{'median':>8} {'':7}{'range':>14}{'ratio':>8}  {'to':10}goal"]
+    lines = [f"{'case':18}{'median':>8} {'':7}{'range':>14}{'ratio':>8}  {'to':13}goal"]
     all_met = True
     for case in cases:
         median, values = medians[case.name], samples[case.name]
@@ -80,7 +92,7 @@ def main() -> int:
         all_met = all_met and case.meets(judged)
         lines.append(
             f"{case.name:18}{median:8.2f} {case.unit:7}{f'{min(values):.2f}-{max(values):.2f}':>14}"
-            f"{f'{judged:.2f}' if case.peer else '':>8}  {case.peer or '':10}{case.goal()}"
+            f"{f'{judged:.2f}' if case.peer else '':>8}  {case.peer or '':13}{case.goal()}"
             f"{'' if case.meets(judged) else '  MISSED'}".rstrip()
         )
     print(json.dumps(samples) if arguments.json else "\n".join(lines))

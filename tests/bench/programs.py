@@ -1,108 +1,64 @@
-"""Runs the programs that are measured, always on loopback, and reads their figures."""
+"""Runs the programs that are measured, and reads their figures."""
 
 import contextlib
 import json
-import os
 import re
 import signal
 import socket
-import subprocess
 import time
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-VRNIC = Path(__file__).resolve().parents[2] / "build/bin/vrnic"
-PATIENCE = 60  # Seconds.
-LOOPBACK = "127.0.0.1"
-
-Environment = dict[str, str]
+from hosts import PATIENCE, VRNIC, Host, ends, free_port, rdma_ends
 
 
-def free_port() -> str:
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return str(probe.getsockname()[1])
-
-
-def await_listener(port: str) -> None:
-    """Looks without connecting, since most of these servers accept only once."""
-    listening = re.compile(rf":{int(port):04X} [0:]+ 0A ")
-    deadline = time.monotonic() + PATIENCE
-    while not any(listening.search(table.read_text()) for table in Path("/proc/net").glob("tcp*")):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"nothing listened on port {port}")
-        time.sleep(0.01)
-
-
-@contextlib.contextmanager
-def running(
-    command: Sequence[str], environment: Environment | None = None
-) -> Iterator["subprocess.Popen[bytes]"]:
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def output_of(command: Sequence[str], environment: Environment | None = None) -> str:
-    return subprocess.check_output(command, env=environment, text=True, timeout=PATIENCE)
-
-
-@contextlib.contextmanager
-def private_daemon(*options: str) -> Iterator[Environment]:
-    """The environment of a command under `vrnic run --private`."""
-    command = [str(VRNIC), "run", "--private", *options, "--", "sh", "-c", "env -0; echo; exec cat"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout is not None
-        listing = b""
-        while not listing.endswith(b"\0\n"):
-            line = holder.stdout.readline()
-            if not line:
-                raise RuntimeError("`vrnic run` failed")
-            listing += line
-        entries = (os.fsdecode(entry).partition("=") for entry in listing.split(b"\0")[:-1])
-        yield {name: value for name, _, value in entries}
-
-
-def tcp_bandwidth() -> float:
+def tcp_bandwidth(wire: bool = False) -> float:
     """In GB/s."""
     port = free_port()
-    with running(["iperf3", "--server", "--one-off", "--bind", LOOPBACK, "--port", port]):
-        await_listener(port)
-        report = output_of(["iperf3", "--client", LOOPBACK, "--port", port, "--time", "2", "--json"])
+    with ends(wire) as (server, client):
+        with server.running("iperf3", "--server", "--one-off", "-B", server.address, "-p", port):
+            server.await_listener(port)
+            report = client.output_of("iperf3", "-c", server.address, "-p", port, "-t2", "--json")
     return float(json.loads(report)["end"]["sum_received"]["bits_per_second"]) / 8e9
 
 
 def tcp_latency() -> float:
     """The median one-way time, in microseconds."""
-    port = free_port()
-    address = ["--tcp", "--ip", LOOPBACK, "--port", port]
-    with running(["sockperf", "server", *address]):
-        await_listener(port)
-        report = output_of(["sockperf", "ping-pong", *address, "--msg-size", "64", "--time", "2"])
+    host, port = Host(), free_port()
+    address = ["--tcp", "--ip", host.address, "--port", port]
+    with host.running("sockperf", "server", *address):
+        host.await_listener(port)
+        report = host.output_of("sockperf", "ping-pong", *address, "--msg-size=64", "--time=2")
     return float(re.findall(r"percentile 50\.000 = +([\d.]+)", report)[0])
 
 
-def perftest(program: str, *options: str, memory: str | None = None) -> list[float]:
+def perftest(
+    program: str, *options: str, model: str = "mlx5", wire: bool = False, copy: bool = False
+) -> list[float]:
     """The columns of the client's result."""
     port = free_port()
     command = [program, "--CPU-freq", f"--port={port}", *options]
-    with private_daemon() as environment:
-        if memory is not None:
-            environment["VRNIC_MEMORY"] = memory
-        with running(command, environment) as server:
-            await_listener(port)
-            report = output_of([*command, LOOPBACK], environment)
-            server.wait(PATIENCE)
+    # iWARP connects only through rdma_cm, which also picks a GID that reaches the wire.
+    if wire or model != "mlx5":
+        command.append("--rdma_cm")
+    if copy:
+        command[:0] = ["env", "VRNIC_MEMORY=copy"]
+    with rdma_ends(model, wire) as (server, client), server.running(*command) as serving:
+        if "--rdma_cm" in command:
+            time.sleep(1)
+        else:
+            server.await_listener(port)
+        report = client.output_of(*command, server.address)
+        serving.wait(PATIENCE)
     return [float(column) for column in re.findall(r"^ *\d[\d.\s]+$", report, re.M)[-1].split()]
 
 
-def rdma_bandwidth(program: str, memory: str | None = None) -> float:
+def rdma_bandwidth(
+    program: str, model: str = "mlx5", wire: bool = False, copy: bool = False
+) -> float:
     """With 64 KiB messages, in GB/s."""
-    iterations = 200_000 if memory is None else 20_000
+    iterations = 40_000 if wire or copy else 200_000
     options = ["--size=65536", f"--iters={iterations}", "--noPeak", "--report_gbits"]
-    return perftest(program, *options, memory=memory)[3] / 8
+    return perftest(program, *options, model=model, wire=wire, copy=copy)[3] / 8
 
 
 def rdma_latency(program: str) -> float:
@@ -110,10 +66,10 @@ def rdma_latency(program: str) -> float:
     return perftest(program, "--iters=50000")[4]
 
 
-def daemon_seconds(environment: Environment) -> float:
+def daemon_seconds(host: Host) -> float:
     """The processor time that the daemon and its agent have used."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as probe:
-        probe.connect(f"{environment['VRNIC_RUNTIME_DIR']}/attach.sock")
+        probe.connect(f"{host.environment['VRNIC_RUNTIME_DIR']}/attach.sock")
         threads = list(
             Path(f"/proc/{probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)}/task").iterdir()
         )
@@ -131,23 +87,23 @@ def idle_load() -> float:
     seconds, qps = 5, 64
     port = free_port()
     command = ["ib_write_bw", "--CPU-freq", f"--port={port}", f"--qp={qps}", "--run_infinitely"]
-    with private_daemon() as environment, running(command, environment) as server:
-        await_listener(port)
-        with running([*command, LOOPBACK], environment) as client:
+    with Host().with_daemon() as host, host.running(*command) as server:
+        host.await_listener(port)
+        with host.running(*command, host.address) as client:
             deadline = time.monotonic() + PATIENCE
-            while connected_qps(environment) < 2 * qps:
+            while connected_qps(host) < 2 * qps:
                 if time.monotonic() > deadline:
                     raise TimeoutError("the QPs did not connect")
             time.sleep(1)
             client.send_signal(signal.SIGSTOP)
             time.sleep(1)
-            before = daemon_seconds(environment)
+            before = daemon_seconds(host)
             time.sleep(seconds)
-            load = 100 * (daemon_seconds(environment) - before) / seconds
+            load = 100 * (daemon_seconds(host) - before) / seconds
             server.kill()
             return load
 
 
-def connected_qps(environment: Environment) -> int:
-    qps = json.loads(output_of([str(VRNIC), "qp", "list", "--json"], environment))
+def connected_qps(host: Host) -> int:
+    qps = json.loads(host.output_of(VRNIC, "qp", "list", "--json"))
     return sum(qp["state"] in ("rtr", "rts") for qp in qps)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what is missing, builds, and measures vrnic beside TCP on loopback.
+# Installs what is missing, builds, and measures vrnic beside TCP.
 # Usage: tests/bench/run.sh [--rounds N] [--json] [NAME...]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
