@@ -45,7 +45,8 @@ TEST_P(EveryPath, ReadOnlyPageCanBeRegisteredOnlyForReading) {
   ASSERT_EQ(mprotect(page.data(), kPage, PROT_READ), 0);
   const Region target = far().Register(kPage);
 
-  EXPECT_EQ(Refusal(ibv_reg_mr(near().pd(), page.data(), kPage, IBV_ACCESS_LOCAL_WRITE)), EFAULT);
+  constexpr unsigned kWritable = IBV_ACCESS_LOCAL_WRITE;
+  EXPECT_EQ(Refusal(ibv_reg_mr(near().pd(), page.data(), kPage, kWritable)), EFAULT);
   const Owned<ibv_mr> mr = RegisterInPlace(near(), page.data(), kPage, 0);
   EXPECT_THAT(sender.Run(Write({PieceOf(page.data(), kPage, mr->lkey)}, target.At(0))),
               Succeeded());
