@@ -1,4 +1,4 @@
 # The preload library uses the headers that need only libc, and does not link this.
-add_library(vrnic_ipc STATIC attachment.cc mapping.cc status.cc)
+add_library(vrnic_ipc STATIC attachment.cc file.cc mapping.cc quantity.cc status.cc)
 target_link_libraries(vrnic_ipc PUBLIC absl::cord absl::status absl::statusor absl::strings
                                        absl::str_format)
