@@ -25,7 +25,9 @@ absl::StatusOr<int> Run(const RunOptions& options) {
   VRNIC_ASSIGN_OR_RETURN(std::unique_ptr<DaemonLease> lease, acquire(options.daemon));
   VRNIC_ASSIGN_OR_RETURN(Variables variables, ClientVariables(lease->runtime_dir()));
   const uint64_t run = NewRunId();
-  variables.emplace_back(abi::kRunVariable, std::to_string(run));
+  const char* outer = getenv(abi::kRunVariable);
+  variables.emplace_back(abi::kRunVariable,
+                         std::to_string(run) + (outer != nullptr ? std::string(" ") + outer : ""));
 
   // It runs all the same, since it may only be the launcher of a program that can be preloaded.
   if (const std::optional<std::string> obstacle = PreloadObstacle(options.command[0])) {

@@ -111,7 +111,8 @@ class AttachConnection {
     ucred peer{};
     socklen_t size = sizeof peer;
     getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    ClientIdentity identity{.name = PrintableName(hello), .pid = hello.pid, .uid = peer.uid};
+    ClientIdentity identity{
+        .name = PrintableName(hello), .pid = hello.pid, .uid = peer.uid, .runs = hello.runs};
     VRNIC_ASSIGN_OR_RETURN(auto memory, ClientMemory::Create(take(abi::kHelloMemory)));
     VRNIC_ASSIGN_OR_RETURN(identity.namespace_id,
                            inventory_.Join({take(abi::kHelloNamespace), take(abi::kHelloRoutes),

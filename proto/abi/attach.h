@@ -6,6 +6,7 @@
 // means that the daemon has gone.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -40,12 +41,16 @@ enum HelloDescriptor : uint32_t {
 inline constexpr size_t kMaxSegments = 64;                      // Per client.
 inline constexpr uint64_t kMaxSharedBytes = uint64_t{1} << 38;  // Per client, over all segments.
 
+// The first numbers of VRNIC_RUN, and then zeros.
+using Runs = std::array<uint64_t, 4>;
+
 struct AttachRequest {
   uint32_t version = kAttachVersion;
   AttachVerb verb{};
   uint32_t argument = 0;
   uint32_t pid = 0;    // kHello: as the client sees it. Shown to people, and never trusted.
   char name[32] = {};  // kHello: the program's name. Likewise.
+  Runs runs{};         // kHello.
 };
 
 struct AttachReply {

@@ -10,7 +10,7 @@
 namespace vrnic::abi {
 
 inline constexpr char kRuntimeDirVariable[] = "VRNIC_RUNTIME_DIR";
-// A number in decimal that marks the processes of one `vrnic run`.
+// The numbers of the `vrnic run` commands that a process is within, the innermost first.
 inline constexpr char kRunVariable[] = "VRNIC_RUN";
 
 inline constexpr char kControlSocket[] = "control.sock";  // gRPC.

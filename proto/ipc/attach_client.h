@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "proto/abi/attach.h"
+#include "proto/abi/runtime_dir.h"
 #include "proto/ipc/unix_socket.h"
 
 namespace vrnic::ipc {
@@ -42,6 +43,9 @@ inline abi::AttachReply SayHello(int socket, int memory) {
   abi::AttachRequest request{.verb = abi::AttachVerb::kHello,
                              .pid = static_cast<uint32_t>(getpid())};
   snprintf(request.name, sizeof request.name, "%s", program_invocation_short_name);
+  if (char* runs = getenv(abi::kRunVariable)) {
+    for (uint64_t& run : request.runs) run = strtoull(runs, &runs, 10);
+  }
   int passed[std::size(offered)];
   size_t count = 0;
   for (size_t role = 0; role < std::size(offered); ++role) {
