@@ -1,6 +1,7 @@
 #include "daemon/engine/hosted_device.h"
 
 #include "daemon/transport/endpoint.h"
+#include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/wire/roce_packet.h"
 
 namespace vrnic::daemon {
@@ -84,6 +85,9 @@ bool HostedDevice::ReceiveManagement(const Path& path, std::span<const std::byte
 }
 
 std::unique_ptr<QpTransport> HostedDevice::MakeTransport(QueuePair& qp) {
+  if (description().protocol == Protocol::kIwarp) {
+    return std::make_unique<IwarpEndpoint>(qp, shard_.scheduler(), shard_.copies());
+  }
   return std::make_unique<Endpoint>(qp, shard_.scheduler(), shard_.copies(), link_);
 }
 

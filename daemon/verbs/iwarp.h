@@ -62,6 +62,8 @@ struct IwarpStatus {
   StreamTerms terms;
   std::string terminate;  // The Terminate header, if there has been one.
   bool terminate_sent = false;
+  // A responder sends nothing before the first FPDU (RFC 5044, 7.1.2).
+  bool awaits_first_message = false;
 };
 
 // The state to which a program's change takes a QP. As in Linux, no attribute is needed, and most

@@ -7,7 +7,7 @@
 #include <climits>
 #include <cstring>
 
-#include "daemon/wire/byte_cursor.h"
+#include "daemon/wire/big_endian.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -51,7 +51,7 @@ void FpduWriter::Add(const Segment& segment, bool may_refer) {
   const size_t covered_from = own_.size();
   const size_t ulpdu_bytes = segment.header_bytes() + segment.bytes();
   std::array<std::byte, kFpduLengthBytes + kUntaggedHeaderBytes> header;
-  ByteWriter(header.data()).Put(static_cast<uint16_t>(ulpdu_bytes));
+  BigEndianWriter(header.data()).Put<2>(ulpdu_bytes);
   EncodeHeader(segment, &header[kFpduLengthBytes]);
 
   // A marker between two FPDUs belongs to the second, and holds 0.
@@ -96,7 +96,7 @@ void FpduWriter::CopyBetweenMarkers(std::span<const std::byte> bytes) {
 void FpduWriter::MarkIfDue() {
   if (!framing_.markers || position_ % kMarkerInterval != 0) return;
   std::array<std::byte, kMarkerBytes> marker;
-  ByteWriter(marker.data()).Put(static_cast<uint32_t>(position_ - fpdu_start_));
+  BigEndianWriter(marker.data()).Put<4>(position_ - fpdu_start_);
   Copy(marker);
 }
 
@@ -168,7 +168,7 @@ std::optional<Fault> FpduReader::Next(Payload& ulpdu) {
   const std::span<std::byte> held = buffer_.subspan(begin_, end_ - begin_);
   const size_t start = WithMarkers(kFpduLengthBytes) - kFpduLengthBytes;
   if (held.size() < start + kFpduLengthBytes) return std::nullopt;
-  const size_t length = ByteReader(&held[start]).Take<uint16_t>();
+  const size_t length = BigEndianReader(&held[start]).Take<2, uint16_t>();
   const size_t whole = WithMarkers(kFpduLengthBytes + length + FpduPadding(length) + kFpduCrcBytes);
   if (held.size() < whole) return std::nullopt;
 
@@ -192,7 +192,7 @@ Fault FpduReader::RemoveMarkers(std::span<std::byte> fpdu) const {
   size_t kept = first;
   for (size_t at = first; at < fpdu.size(); at += kMarkerInterval) {
     // The reserved half, and the lowest two bits, are not looked at.
-    const size_t pointer = ByteReader(&fpdu[at]).Take<uint32_t>() & 0xfffc;
+    const size_t pointer = BigEndianReader(&fpdu[at]).Take<4>() & 0xfffc;
     if (pointer != (at == 0 ? 0 : at - length_field)) return Fault::kBadMarker;
     const size_t count = std::min(fpdu.size() - at, kMarkerInterval) - kMarkerBytes;
     memmove(fpdu.data() + kept, fpdu.data() + at + kMarkerBytes, count);

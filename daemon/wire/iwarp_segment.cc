@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "daemon/wire/byte_cursor.h"
+#include "daemon/wire/big_endian.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -52,25 +52,22 @@ Segment Segment::Part(size_t skipped, size_t most) const {
 
 void EncodeHeader(const Segment& segment, std::byte* header) {
   const std::optional<DdpQueue> queue = RuleFor(segment.opcode).queue;
-  ByteWriter out(header);
-  out.Put<uint8_t>((queue ? 0 : kDdpTagged) | (segment.last ? kDdpLast : 0) | kDdpVersion1)
-      .Put<uint8_t>(kRdmapVersion1 | static_cast<uint8_t>(segment.opcode))
-      .Put(segment.stag);
-  if (queue) {
-    out.Put(static_cast<uint32_t>(*queue))
-        .Put(segment.number)
-        .Put(static_cast<uint32_t>(segment.offset));
-  } else {
-    out.Put(segment.offset);
-  }
+  BigEndianWriter out(header);
+  out.Put<1>((queue ? 0 : kDdpTagged) | (segment.last ? kDdpLast : 0) | kDdpVersion1);
+  out.Put<1>(kRdmapVersion1 | static_cast<uint8_t>(segment.opcode));
+  out.Put<4>(segment.stag);
+  if (!queue) return out.Put<8>(segment.offset);
+  out.Put<4>(*queue);
+  out.Put<4>(segment.number);
+  out.Put<4>(segment.offset);
 }
 
 Fault DecodeSegment(std::span<const std::byte> ulpdu, Segment& segment) {
   segment = {};
   if (ulpdu.size() < kTaggedHeaderBytes) return Fault::kSegmentLength;
-  ByteReader in(ulpdu.data());
-  const auto ddp = in.Take<uint8_t>();
-  const auto rdmap = in.Take<uint8_t>();
+  BigEndianReader in(ulpdu.data());
+  const auto ddp = in.Take<1, uint8_t>();
+  const auto rdmap = in.Take<1, uint8_t>();
   const bool tagged = (ddp & kDdpTagged) != 0;
   segment.opcode = tagged ? RdmapOpcode::kWrite : RdmapOpcode::kSend;
   if ((ddp & kDdpVersionMask) != kDdpVersion1) return Fault::kDdpVersion;
@@ -82,13 +79,13 @@ Fault DecodeSegment(std::span<const std::byte> ulpdu, Segment& segment) {
   }
   segment.opcode = static_cast<RdmapOpcode>(opcode);
   segment.last = (ddp & kDdpLast) != 0;
-  segment.stag = in.Take<Key>();
+  segment.stag = in.Take<4, Key>();
   if (const std::optional<DdpQueue> queue = kRdmapRules[opcode].queue) {
-    if (in.Take<uint32_t>() != static_cast<uint32_t>(*queue)) return Fault::kWrongQueue;
-    segment.number = in.Take<uint32_t>();
-    segment.offset = in.Take<uint32_t>();
+    if (in.Take<4>() != static_cast<uint32_t>(*queue)) return Fault::kWrongQueue;
+    segment.number = in.Take<4>();
+    segment.offset = in.Take<4>();
   } else {
-    segment.offset = in.Take<uint64_t>();
+    segment.offset = in.Take<8, uint64_t>();
   }
   segment.payload.bytes = ulpdu.subspan(segment.header_bytes());
   return Fault::kNone;
@@ -96,59 +93,71 @@ Fault DecodeSegment(std::span<const std::byte> ulpdu, Segment& segment) {
 
 ReadRequestHeader::Bytes ReadRequestHeader::Encode() const {
   Bytes bytes;
-  ByteWriter out(bytes.data());
-  out.Put(sink_stag).Put(sink_offset).Put(length).Put(source_stag).Put(source_offset);
+  BigEndianWriter out(bytes.data());
+  out.Put<4>(sink_stag);
+  out.Put<8>(sink_offset);
+  out.Put<4>(length);
+  out.Put<4>(source_stag);
+  out.Put<8>(source_offset);
   return bytes;
 }
 
 ReadRequestHeader ReadRequestHeader::Decode(std::span<const std::byte> bytes) {
-  ByteReader in(bytes.data());
-  return {in.Take<Key>(), in.Take<uint64_t>(), in.Take<uint32_t>(), in.Take<Key>(),
-          in.Take<uint64_t>()};
+  BigEndianReader in(bytes.data());
+  return {in.Take<4, Key>(), in.Take<8, uint64_t>(), in.Take<4>(), in.Take<4, Key>(),
+          in.Take<8, uint64_t>()};
 }
 
 AtomicRequestHeader::Bytes AtomicRequestHeader::Encode() const {
   Bytes bytes;
-  ByteWriter out(bytes.data());
-  out.Put(uint32_t{operation}).Put(identifier).Put(stag).Put(offset);
-  out.Put(swap_or_add).Put(swap_or_add_mask).Put(compare).Put(compare_mask);
+  BigEndianWriter out(bytes.data());
+  out.Put<4>(operation);
+  out.Put<4>(identifier);
+  out.Put<4>(stag);
+  out.Put<8>(offset);
+  out.Put<8>(swap_or_add);
+  out.Put<8>(swap_or_add_mask);
+  out.Put<8>(compare);
+  out.Put<8>(compare_mask);
   return bytes;
 }
 
 AtomicRequestHeader AtomicRequestHeader::Decode(std::span<const std::byte> bytes) {
-  ByteReader in(bytes.data());
-  return {static_cast<uint8_t>(in.Take<uint32_t>() & 0xf),
-          in.Take<uint32_t>(),
-          in.Take<Key>(),
-          in.Take<uint64_t>(),
-          in.Take<uint64_t>(),
-          in.Take<uint64_t>(),
-          in.Take<uint64_t>(),
-          in.Take<uint64_t>()};
+  BigEndianReader in(bytes.data());
+  return {static_cast<uint8_t>(in.Take<4>() & 0xf),
+          in.Take<4>(),
+          in.Take<4, Key>(),
+          in.Take<8, uint64_t>(),
+          in.Take<8, uint64_t>(),
+          in.Take<8, uint64_t>(),
+          in.Take<8, uint64_t>(),
+          in.Take<8, uint64_t>()};
 }
 
 AtomicResponseHeader::Bytes AtomicResponseHeader::Encode() const {
   Bytes bytes;
-  ByteWriter(bytes.data()).Put(identifier).Put(original);
+  BigEndianWriter out(bytes.data());
+  out.Put<4>(identifier);
+  out.Put<8>(original);
   return bytes;
 }
 
 AtomicResponseHeader AtomicResponseHeader::Decode(std::span<const std::byte> bytes) {
-  ByteReader in(bytes.data());
-  return {in.Take<uint32_t>(), in.Take<uint64_t>()};
+  BigEndianReader in(bytes.data());
+  return {in.Take<4>(), in.Take<8, uint64_t>()};
 }
 
 ImmediateData::Bytes ImmediateData::Encode() const {
   Bytes bytes;
   memcpy(bytes.data(), &value, sizeof value);
-  ByteWriter(&bytes[sizeof value]).Put(for_next_send ? kForNextSend : 0);
+  BigEndianWriter(&bytes[sizeof value]).Put<4>(for_next_send ? kForNextSend : 0);
   return bytes;
 }
 
 ImmediateData ImmediateData::Decode(std::span<const std::byte> bytes) {
   ImmediateData data;
   memcpy(&data.value, bytes.data(), sizeof data.value);
-  data.for_next_send = ByteReader(&bytes[sizeof data.value]).Take<uint32_t>() == kForNextSend;
+  data.for_next_send = BigEndianReader(&bytes[sizeof data.value]).Take<4>() == kForNextSend;
   return data;
 }
 

@@ -1,6 +1,6 @@
 #include "daemon/wire/mpa_frame.h"
 
-#include "daemon/wire/byte_cursor.h"
+#include "daemon/wire/big_endian.h"
 #include "proto/ipc/status.h"
 
 namespace vrnic::daemon {
@@ -27,13 +27,13 @@ uint16_t FlaggedDepth(bool first, bool second, uint16_t depth) {
 struct MpaHeader {
   explicit MpaHeader(std::string_view frame)
       : rest(reinterpret_cast<const std::byte*>(frame.data()) + kMpaRequestKey.size()),
-        flags(rest.Take<uint8_t>()),
-        revision(rest.Take<uint8_t>()),
-        private_bytes(rest.Take<uint16_t>()) {}
+        flags(rest.Take<1, uint8_t>()),
+        revision(rest.Take<1, uint8_t>()),
+        private_bytes(rest.Take<2, uint16_t>()) {}
 
   bool enhanced() const { return revision == 2 && (flags & kMpaEnhanced) != 0; }
 
-  ByteReader rest;
+  BigEndianReader rest;
   uint8_t flags;
   uint8_t revision;
   uint16_t private_bytes;
@@ -68,8 +68,8 @@ MpaFrame MpaFrame::Decode(std::string_view bytes) {
                  .revision = header.revision};
   bytes.remove_prefix(kHeaderBytes);
   if (header.enhanced() && bytes.size() >= kEnhancementBytes) {
-    const auto inbound = header.rest.Take<uint16_t>();
-    const auto outbound = header.rest.Take<uint16_t>();
+    const auto inbound = header.rest.Take<2, uint16_t>();
+    const auto outbound = header.rest.Take<2, uint16_t>();
     frame.enhancement = {.inbound_reads = static_cast<uint16_t>(inbound & kUnstatedDepth),
                          .outbound_reads = static_cast<uint16_t>(outbound & kUnstatedDepth),
                          .peer_to_peer = (inbound & kFirstFlag) != 0,
@@ -86,14 +86,14 @@ std::string MpaFrame::Encode() const {
   const size_t added = enhancement ? kEnhancementBytes : 0;
   std::string bytes(reply ? kMpaReplyKey : kMpaRequestKey);
   bytes.resize(kHeaderBytes + added);
-  ByteWriter out(reinterpret_cast<std::byte*>(&bytes[kMpaRequestKey.size()]));
-  out.Put<uint8_t>((markers ? kMpaMarkers : 0) | (crc ? kMpaCrc : 0) |
-                   (rejected ? kMpaRejected : 0) | (enhancement ? kMpaEnhanced : 0))
-      .Put(revision)
-      .Put(static_cast<uint16_t>(added + private_data.size()));
+  BigEndianWriter out(reinterpret_cast<std::byte*>(&bytes[kMpaRequestKey.size()]));
+  out.Put<1>((markers ? kMpaMarkers : 0) | (crc ? kMpaCrc : 0) | (rejected ? kMpaRejected : 0) |
+             (enhancement ? kMpaEnhanced : 0));
+  out.Put<1>(revision);
+  out.Put<2>(added + private_data.size());
   if (const std::optional<Enhancement>& more = enhancement) {
-    out.Put(FlaggedDepth(more->peer_to_peer, more->by_send, more->inbound_reads))
-        .Put(FlaggedDepth(more->by_write, more->by_read, more->outbound_reads));
+    out.Put<2>(FlaggedDepth(more->peer_to_peer, more->by_send, more->inbound_reads));
+    out.Put<2>(FlaggedDepth(more->by_write, more->by_read, more->outbound_reads));
   }
   return bytes + private_data;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/wire/byte_cursor.h"
+#include "daemon/wire/big_endian.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -117,7 +117,7 @@ std::string EncodeTerminate(TerminateCause cause, const Segment* culprit) {
     control = kHasDdpHeader;
     if (length <= UINT16_MAX) {
       control |= kHasSegmentLength;
-      ByteWriter(&header[size]).Put(static_cast<uint16_t>(length));
+      BigEndianWriter(&header[size]).Put<2>(length);
     }
     EncodeHeader(*culprit, &header[kQuoteOffset]);
     size = kQuoteOffset + culprit->header_bytes();
@@ -128,17 +128,19 @@ std::string EncodeTerminate(TerminateCause cause, const Segment* culprit) {
       size += culprit->bytes();
     }
   }
-  ByteWriter(header.data()).Put(cause).Put(control);
+  BigEndianWriter out(header.data());
+  out.Put<2>(cause);
+  out.Put<2>(control);
   return {reinterpret_cast<const char*>(header.data()), size};
 }
 
 TerminateHeader TerminateHeader::Decode(std::string_view text) {
   const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
   if (bytes.size() < kTerminateControlBytes) return {};
-  ByteReader in(bytes.data());
-  TerminateHeader header{.cause = in.Take<TerminateCause>()};
+  BigEndianReader in(bytes.data());
+  TerminateHeader header{.cause = in.Take<2, TerminateCause>()};
   Segment culprit;
-  if ((in.Take<uint16_t>() & kHasDdpHeader) != 0 && bytes.size() > kQuoteOffset &&
+  if ((in.Take<2>() & kHasDdpHeader) != 0 && bytes.size() > kQuoteOffset &&
       DecodeSegment(bytes.subspan(kQuoteOffset), culprit) == Fault::kNone) {
     culprit.payload = {};
     header.culprit = culprit;

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "daemon/formats/formats.h"
-#include "daemon/models/model.h"
 #include "daemon/transport/endpoint.h"
+#include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/verbs/memory_region.h"
 #include "proto/ipc/attach_client.h"
 
@@ -33,12 +33,13 @@ struct Node::Layout {
   abi::NativeQueueRecord receive_record;
 };
 
-Node::Node(World& world, uint32_t id, QpType type, bool mapped)
+Node::Node(World& world, uint32_t id, QpType type, bool mapped, const Model& model)
     : world_(world),
       gid_(Gid::FromIpv4({127, 0, 0, static_cast<uint8_t>(id)})),
       client_memory_(
           ClientMemory::Create(ipc::UniqueFd(open("/proc/self/mem", O_RDWR | O_CLOEXEC))).value()),
-      device_({.id = id, .name = "sim", .card = kMlx5Model.card}, *this, nullptr) {
+      device_({.id = id, .name = "sim", .protocol = model.protocol, .card = model.card}, *this,
+              nullptr) {
   const ipc::UniqueFd memfd = ipc::CreateSealedMemory("sim", sizeof(Layout));
   EXPECT_TRUE(client_memory_->AddSegment(memfd.get()).ok());
   mapping_ = ipc::Mapping::Create(memfd.get(), sizeof(Layout)).value();
@@ -123,6 +124,9 @@ std::vector<abi::NativeCompletion> Node::Completions(bool received) const {
 std::span<uint8_t> Node::memory() const { return layout_->memory; }
 
 std::unique_ptr<QpTransport> Node::MakeTransport(QueuePair& qp) {
+  if (device_.description().protocol == Protocol::kIwarp) {
+    return std::make_unique<IwarpEndpoint>(qp, world_.scheduler, world_.copies);
+  }
   return std::make_unique<Endpoint>(qp, world_.scheduler, world_.copies, world_);
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/models/model.h"
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/queue_pair.h"
 #include "proto/abi/native_ring.h"
@@ -21,12 +22,13 @@ struct Settings {
   Psn first_psn;
 };
 
-class Node final : private DeviceHost {
+class Node : private DeviceHost {
  public:
   static constexpr uint32_t kMemoryBytes = 1 << 18;
 
   // Unless `mapped`, only the middle of its memory is in shared pages.
-  Node(World& world, uint32_t id, QpType type = QpType::kRc, bool mapped = true);
+  Node(World& world, uint32_t id, QpType type = QpType::kRc, bool mapped = true,
+       const Model& model = kMlx5Model);
 
   void ConnectTo(const Node& peer, const Settings& settings);
 
@@ -41,6 +43,7 @@ class Node final : private DeviceHost {
 
   std::span<uint8_t> memory() const;
   QueuePair& qp() const { return *qp_; }
+  Key key() const { return key_; }
   const DeviceCounters& counters() const { return device_.counters(); }
 
  private:
