@@ -195,17 +195,22 @@ absl::Status QueryCmId(const CmCommand& command, const rdma_ucm_query& given) {
   return command.Respond(given.response, AddressResponse(id));
 }
 
+// The preload library answers ENOTSOCK by lending sockets, so there is no sentence to show for it.
+absl::Status QuietIfSocketsNeeded(const absl::Status& status) {
+  return ErrnoOf(status) == ENOTSOCK ? ErrnoError(ENOTSOCK, "") : status;
+}
+
 absl::Status ListenOnCmId(const CmCommand& command, const rdma_ucm_listen& given) {
   auto request = command.About<v1::CmListenRequest>(given.id);
   request.set_backlog(given.backlog);
-  return command.exchange.Change(&Cm::Listen, request).status();
+  return QuietIfSocketsNeeded(command.exchange.Change(&Cm::Listen, request).status());
 }
 
 absl::Status ConnectCmId(const CmCommand& command, const rdma_ucm_connect& given) {
   if (given.conn_param.valid == 0) return Error(EINVAL, "connecting needs parameters");
   auto request = command.About<v1::CmConnectRequest>(given.id);
   *request.mutable_parameters() = ToCmParameters(given.conn_param, given.ece);
-  return command.exchange.Change(&Cm::Connect, request).status();
+  return QuietIfSocketsNeeded(command.exchange.Change(&Cm::Connect, request).status());
 }
 
 absl::Status AcceptCmId(const CmCommand& command, const rdma_ucm_accept& given) {

@@ -184,7 +184,7 @@ ib_uverbs_qp_attr QpAttributesResponse(const v1::QpAttributes& attributes) {
     to.qp_attr_mask |= bit;
     field = value;
   };
-  set(true, IBV_QP_STATE, to.qp_state,
+  set(in.has_state(), IBV_QP_STATE, to.qp_state,
       static_cast<uint32_t>(v1::FromProto(in.state()).value_or(QpState::kReset)));
   set(in.has_access(), IBV_QP_ACCESS_FLAGS, to.qp_access_flags,
       static_cast<uint32_t>(v1::FromProto(in.access())));

@@ -58,6 +58,29 @@ std::vector<uint32_t> PkeysInUse(const v1::Port& port) {
   return {port.pkeys().begin(), std::ranges::find(port.pkeys(), 0)};
 }
 
+Json TerminateFields(const v1::Terminate& terminate) {
+  return {{"sent", terminate.sent()},
+          {"header", absl::BytesToHexString(terminate.header())},
+          {"cause", terminate.cause()},
+          {"explanation", terminate.explanation()}};
+}
+
+Json IwarpFields(const v1::IwarpConnection& connection) {
+  return {
+      {"local_address", connection.local_address()},
+      {"remote_address", connection.remote_address()},
+      {"initiator", connection.initiator()},
+      {"mpa_revision", connection.mpa_revision()},
+      {"crc", connection.crc()},
+      {"markers_sent", connection.markers_sent()},
+      {"markers_received", connection.markers_received()},
+      {"peer_to_peer", connection.peer_to_peer()},
+      {"ord", connection.ord()},
+      {"ird", connection.ird()},
+      {"awaits_first_message", connection.awaits_first_message()},
+      {"terminate", connection.has_terminate() ? TerminateFields(connection.terminate()) : Json()}};
+}
+
 Json OfPort(const v1::Device& device, const v1::Port& port, const Json& fields) {
   Json record = {{"device", device.name()}, {"device_id", device.id()}, {"port", port.number()}};
   record.update(fields);
@@ -150,6 +173,7 @@ Json Record(const v1::Qp& qp) {
                                  {"capacity", NumberFields(qp.capacity())},
                                  {"last_error", qp.last_error()},
                                  {"paused", qp.paused()},
+                                 {"iwarp", qp.has_iwarp() ? IwarpFields(qp.iwarp()) : Json()},
                              });
 }
 

@@ -175,6 +175,12 @@ int ClaimDescriptor(uint32_t ticket, ipc::UniqueFd& claimed) {
   return error != 0 || claimed.valid() ? error : EMFILE;
 }
 
+int LendSockets() {
+  const abi::AttachReply reply = ipc::LendTcpSockets(connections.daemon);
+  if (reply.error == EIO) return GiveUpOnDaemon();
+  return reply.error == 0 ? 0 : Refuse(reply.error, "%s", reply.message);
+}
+
 int ShareSegment(int memfd, uint32_t& id) {
   return CallDaemon({.verb = abi::AttachVerb::kShareSegment}, {&memfd, 1}, {}, id);
 }

@@ -38,6 +38,7 @@ const abi::AgentReply& LastReply();
 
 int ClaimDescriptor(uint32_t ticket, ipc::UniqueFd& claimed);
 int ShareSegment(int memfd, uint32_t& id);
+int LendSockets();
 void WithdrawSegment(uint32_t id);
 
 }  // namespace vrnic::preload

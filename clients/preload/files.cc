@@ -151,7 +151,12 @@ int RunCommand(File& file, abi::AgentRequest& request) {
     return Refuse(EIO, "the device was opened by the parent process, or its vrnicd has stopped");
   }
   request.call.file = file.state;
-  if (const int error = AskAgent()) return error;
+  int refusal = AskAgent();
+  if (refusal == ENOTSOCK && file.state.kind == abi::FileKind::kCm) {
+    refusal = LendSockets();
+    if (refusal == 0) refusal = AskAgent();
+  }
+  if (refusal != 0) return refusal;
   PendingMemory memory(file);
   if (LastReply().answer.prepare != 0) {
     if (const int error = Prepare(file, request, memory)) return error;

@@ -19,6 +19,7 @@ struct CmOwner {
   bool privileged = false;                      // It may bind the ports below 1024.
   size_t load = 0;                              // Its ids, memberships and waiting events.
   std::map<uint32_t, SocketAddress> listeners;  // By id, to be shown to people.
+  CmCaller caller;
 };
 
 struct QueuedCmEvent {

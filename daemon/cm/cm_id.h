@@ -20,6 +20,7 @@ struct CmId {
   };
 
   uint64_t namespace_id() const { return channel->owner().namespace_id; }
+  bool OnIwarp() const { return device && device->protocol == Protocol::kIwarp; }
   bool OwnFamilyOnly() const { return own_family_only.value_or(!source.ipv6); }
 
   uint32_t handle = 0;

@@ -9,6 +9,7 @@
 #include "daemon/cm/routing.h"
 #include "daemon/verbs/qp_attributes.h"
 #include "proto/ipc/status.h"
+#include "proto/ipc/unique_fd.h"
 
 namespace vrnic::daemon {
 
@@ -16,6 +17,14 @@ enum class PortSpace : uint16_t { kIpoib = 0x0002, kTcp = 0x0106, kUdp = 0x0111,
 
 // The Q_Key of every UD QP that rdma_cm sets up.
 inline constexpr uint32_t kRdmaCmQkey = 0x0123'4567;
+
+// What iWARP needs of the client that makes a call.
+struct CmCaller {
+  uint32_t client = 0;
+  // Lent by a client in a network namespace that the daemon is not in, and not yet used.
+  ipc::UniqueFd tcp_ipv4;
+  ipc::UniqueFd tcp_ipv6;
+};
 
 struct CmParameters {
   Qpn qp{};
@@ -28,6 +37,7 @@ struct CmParameters {
   bool srq = false;
   uint32_t vendor_id = 0;
   uint32_t vendor_options = 0;
+  CmCaller* caller = nullptr;  // Good only during the call.
 };
 
 // The values are those of rdma_cm_event_type.
@@ -37,6 +47,7 @@ enum class CmEventType : uint8_t {
   kRouteResolved = 2,
   kConnectRequest = 4,
   kConnectResponse = 5,
+  kConnectError = 6,
   kUnreachable = 7,
   kRejected = 8,
   kEstablished = 9,
@@ -64,7 +75,7 @@ struct ConnectionRequest {
   CmParameters parameters;
 };
 
-enum class ConnectionId : uint32_t {};
+enum class ConnectionId : uint64_t {};
 
 class Connector {
  public:

@@ -1,12 +1,17 @@
 // The life of ids, their options and their events.
 #include "daemon/cm/rdma_cm.h"
 
+#include "daemon/cm/iw_cm.h"
+
 namespace vrnic::daemon {
 
-RdmaCm::RdmaCm(Topology& topology, Connector& connector, uint32_t seed)
-    : topology_(topology), connector_(connector), ports_(seed) {
-  connector.Serve(*this);
+RdmaCm::RdmaCm(Topology& topology, Connector& roce, uint32_t seed, IwCm* iwarp)
+    : topology_(topology), roce_(roce), iwarp_(iwarp), ports_(seed) {
+  roce.Serve(*this);
+  if (iwarp != nullptr) iwarp->Serve(*this);
 }
+
+Connector& RdmaCm::ConnectorOf(const CmId& id) const { return id.OnIwarp() ? *iwarp_ : roce_; }
 
 void RdmaCm::Close(CmChannel& channel) {
   // A request's new id is in its listener's channel, so it is among those that follow.
@@ -82,9 +87,10 @@ void RdmaCm::Destroy(CmId& id) {
 void RdmaCm::Detach(CmId& id) {
   if (id.connection) {
     by_connection_.erase(*id.connection);
-    connector_.Release(*id.connection);
+    ConnectorOf(id).Release(*id.connection);
     id.connection.reset();
   }
+  if (iwarp_ != nullptr && id.state == CmId::State::kListening) iwarp_->StopListening(id.handle);
   id.channel->owner().listeners.erase(id.handle);
   ports_.Remove(id);
 }

@@ -8,9 +8,12 @@
 
 namespace vrnic::daemon {
 
+class IwCm;
+
 class RdmaCm final : private Connector::User {
  public:
-  RdmaCm(Topology& topology, Connector& connector, uint32_t seed);
+  // `iwarp` may be null if no device speaks iWARP.
+  RdmaCm(Topology& topology, Connector& roce, uint32_t seed, IwCm* iwarp = nullptr);
   RdmaCm(const RdmaCm&) = delete;
 
   // Destroys the channel's ids. It must be called before the channel goes.
@@ -44,7 +47,7 @@ class RdmaCm final : private Connector::User {
 
   absl::Status Listen(CmId& id, uint32_t backlog);
   absl::Status Connect(CmId& id, CmParameters parameters);
-  absl::Status Accept(CmId& id, const std::optional<CmParameters>& parameters, uint64_t cookie);
+  absl::Status Accept(CmId& id, std::optional<CmParameters> parameters, uint64_t cookie);
   absl::Status Reject(CmId& id, const std::string& private_data, bool vendor_option_unsupported);
   absl::Status NotifyEstablished(CmId& id);
   absl::Status Disconnect(CmId& id);
@@ -67,9 +70,11 @@ class RdmaCm final : private Connector::User {
   // Gives up its connection and its port.
   void Detach(CmId& id);
   uint32_t NewHandle();
+  Connector& ConnectorOf(const CmId& id) const;
 
   Topology& topology_;
-  Connector& connector_;
+  Connector& roce_;
+  IwCm* const iwarp_;
   PortTable ports_;
   std::map<uint32_t, CmId> ids_;
   std::set<std::pair<const CmChannel*, uint32_t>> by_channel_;

@@ -89,6 +89,7 @@ absl::StatusOr<uint32_t> RdmaCm::Join(CmId& id, const SocketAddress& group, uint
     return Error(EINVAL, "to join a group, an id must have a device and no route");
   }
   if (id.qp_type != QpType::kUd) return Error(EINVAL, "only a UD id can join a group");
+  if (id.OnIwarp()) return Error(ENOSYS, "iWARP has no multicast");
   if (!group.address.IsMulticast()) {
     return Error(EINVAL, "%s is not a multicast address", group.address.ToString());
   }

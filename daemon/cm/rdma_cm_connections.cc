@@ -1,4 +1,5 @@
 // Listening, connecting and disconnecting.
+#include "daemon/cm/iw_cm.h"
 #include "daemon/cm/rdma_cm.h"
 
 namespace vrnic::daemon {
@@ -29,6 +30,15 @@ absl::Status RdmaCm::Listen(CmId& id, uint32_t backlog) {
     VRNIC_RETURN_IF_ERROR(Bind(id, SocketAddress::Wildcard(/*ipv6=*/false)));
   }
   VRNIC_RETURN_IF_ERROR(ports_.Check(id, /*reuse_address=*/false));
+  // A wildcard listens on the devices of both protocols.
+  if (iwarp_ != nullptr && id.space == PortSpace::kTcp && (!id.device || id.OnIwarp())) {
+    VRNIC_RETURN_IF_ERROR(iwarp_->Listen({.handle = id.handle,
+                                          .namespace_id = id.namespace_id(),
+                                          .address = id.source,
+                                          .own_family_only = id.OwnFamilyOnly(),
+                                          .traffic_class = id.traffic_class},
+                                         id.channel->owner().caller));
+  }
   id.reuse_address = false;
   id.backlog = backlog == 0 ? kLongestBacklog : std::min(backlog, kLongestBacklog);
   id.state = CmId::State::kListening;
@@ -40,26 +50,32 @@ absl::Status RdmaCm::Connect(CmId& id, CmParameters parameters) {
   if (id.state != CmId::State::kRouteResolved) {
     return Error(EINVAL, "an id connects once, after its route is resolved");
   }
-  VRNIC_ASSIGN_OR_RETURN(id.connection, connector_.Connect({.space = id.space,
-                                                            .qp_type = id.qp_type,
-                                                            .local = id.source,
-                                                            .remote = id.destination,
-                                                            .route = id.route,
-                                                            .parameters = std::move(parameters)}));
+  parameters.caller = &id.channel->owner().caller;
+  VRNIC_ASSIGN_OR_RETURN(id.connection,
+                         ConnectorOf(id).Connect({.space = id.space,
+                                                  .qp_type = id.qp_type,
+                                                  .local = id.source,
+                                                  .remote = id.destination,
+                                                  .route = id.route,
+                                                  .parameters = std::move(parameters)}));
   by_connection_[*id.connection] = &id;
   id.state = CmId::State::kConnecting;
   return absl::OkStatus();
 }
 
-absl::Status RdmaCm::Accept(CmId& id, const std::optional<CmParameters>& parameters,
-                            uint64_t cookie) {
+absl::Status RdmaCm::Accept(CmId& id, std::optional<CmParameters> parameters, uint64_t cookie) {
   if (id.state != CmId::State::kConnecting) return Error(EINVAL, "the id has nothing to accept");
-  absl::Status status = parameters ? connector_.Accept(*id.connection, *parameters)
-                                   : connector_.Confirm(*id.connection);
-  if (!status.ok()) {
-    connector_.Reject(*id.connection, "", /*vendor_option_unsupported=*/false).IgnoreError();
-  } else if (parameters) {
+  const uint64_t earlier_cookie = id.cookie;
+  if (parameters) {
+    parameters->caller = &id.channel->owner().caller;
+    // On iWARP the connection is established within the call.
     id.cookie = cookie;
+  }
+  absl::Status status = parameters ? ConnectorOf(id).Accept(*id.connection, *parameters)
+                                   : ConnectorOf(id).Confirm(*id.connection);
+  if (!status.ok()) {
+    ConnectorOf(id).Reject(*id.connection, "", /*vendor_option_unsupported=*/false).IgnoreError();
+    id.cookie = earlier_cookie;
   }
   return status;
 }
@@ -67,22 +83,23 @@ absl::Status RdmaCm::Accept(CmId& id, const std::optional<CmParameters>& paramet
 absl::Status RdmaCm::Reject(CmId& id, const std::string& private_data,
                             bool vendor_option_unsupported) {
   VRNIC_ASSIGN_OR_RETURN(const ConnectionId connection, ConnectionOf(id));
-  return connector_.Reject(connection, private_data, vendor_option_unsupported);
+  return ConnectorOf(id).Reject(connection, private_data, vendor_option_unsupported);
 }
 
 absl::Status RdmaCm::NotifyEstablished(CmId& id) {
   VRNIC_ASSIGN_OR_RETURN(const ConnectionId connection, ConnectionOf(id));
-  return connector_.NotifyEstablished(connection);
+  return ConnectorOf(id).NotifyEstablished(connection);
 }
 
 absl::Status RdmaCm::Disconnect(CmId& id) {
   VRNIC_ASSIGN_OR_RETURN(const ConnectionId connection, ConnectionOf(id));
-  connector_.Disconnect(connection);
+  ConnectorOf(id).Disconnect(connection);
   return absl::OkStatus();
 }
 
 absl::StatusOr<QpChange> RdmaCm::QpAttributesFor(const CmId& id, QpState state) const {
   if (!id.device) return Error(EINVAL, "the id has no device yet");
+  if (id.OnIwarp()) return IwCm::QpAttributesAt(*id.device, state);
   // Without a peer there are only the attributes of Init, and Linux gives them for any state.
   QpChange change{.state = state, .pkey_index = 0, .port = id.device->port};
   if (id.qp_type == QpType::kUd) {
@@ -90,7 +107,7 @@ absl::StatusOr<QpChange> RdmaCm::QpAttributesFor(const CmId& id, QpState state) 
   } else if (!id.connection) {
     change.access = Access::kNone;
   } else {
-    VRNIC_ASSIGN_OR_RETURN(change, connector_.QpAttributesFor(*id.connection, state));
+    VRNIC_ASSIGN_OR_RETURN(change, ConnectorOf(id).QpAttributesFor(*id.connection, state));
     if (change.timeout && id.ack_timeout) change.timeout = *id.ack_timeout;
   }
   return change;

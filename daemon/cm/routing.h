@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/verbs/address.h"
+#include "daemon/verbs/device.h"
 
 namespace vrnic::daemon {
 
@@ -22,7 +22,7 @@ struct SocketAddress {
   uint32_t scope = 0;
 };
 
-// A RoCEv2 entry of a GID table, and where it is.
+// An address of a port, and where it is. On RoCE it is a RoCEv2 entry of the GID table.
 struct LocalAddress {
   Gid gid;
   uint64_t namespace_id = 0;
@@ -33,6 +33,7 @@ struct LocalAddress {
   uint32_t mtu = 0;
   uint8_t port = 0;
   uint8_t gid_index = 0;
+  Protocol protocol = Protocol::kRoce;
 };
 
 // The defaults are those of Linux on RoCE.
@@ -54,7 +55,7 @@ class Topology {
  public:
   // In the order of the devices, their ports and their GID tables.
   virtual std::vector<LocalAddress> AddressesOf(uint64_t namespace_id) = 0;
-  // Whether a port on the fabric of `from` has the address.
+  // Whether a port on the fabric of `from`, and of its protocol, has the address.
   virtual bool Reaches(const LocalAddress& from, const Gid& destination) = 0;
   // The address from which a namespace reaches another machine over the wire: `source` if that can,
   // or else the best. `scope` is the interface of a link-local destination.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/control/cm_conversions.h"
 #include "daemon/control/conversions.h"
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/memory_region.h"
@@ -52,6 +53,10 @@ v1::Qp QpRecord(const QueuePair& qp) {
     out.set_peer_address(peer.global ? peer.destination.ToString()
                                      : "lid " + std::to_string(peer.lid));
     out.set_peer_qp(static_cast<uint32_t>(qp.attributes().destination_qp));
+  }
+  if (const IwarpStatus* iwarp = qp.transport().iwarp_status()) {
+    *out.mutable_iwarp() = ToMessage(*iwarp);
+    out.set_peer_address(iwarp->terms.remote_address.ToString());
   }
   out.set_send_cq(qp.send_cq().number());
   out.set_receive_cq(qp.receive_cq().number());

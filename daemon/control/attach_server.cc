@@ -90,6 +90,12 @@ class AttachConnection {
         VRNIC_ASSIGN_OR_RETURN(claimed, entry_.client->Claim(request.argument));
         return absl::OkStatus();
       }
+      case abi::AttachVerb::kLendSockets:
+        for (ipc::UniqueFd& socket : passed) {
+          if (!socket.valid()) break;
+          VRNIC_RETURN_IF_ERROR(entry_.client->cm_channels().LendSocket(std::move(socket)));
+        }
+        return absl::OkStatus();
     }
     return Error(EPROTO, "unknown attach request %d", static_cast<uint32_t>(request.verb));
   }

@@ -80,7 +80,7 @@ class Client {
   std::vector<ipc::UniqueFd> closed_event_writers_;
   uint32_t contexts_opened_ = 0;
   std::atomic<uint32_t> context_count_ = 0;
-  CmChannels cm_channels_{identity_.namespace_id, identity_.uid};
+  CmChannels cm_channels_{identity_.id, identity_.namespace_id, identity_.uid};
   RememberedCall last_call_;
 };
 

@@ -38,8 +38,21 @@ std::vector<SocketAddress> CmChannels::Listeners() const {
   return addresses;
 }
 
+absl::Status CmChannels::LendSocket(ipc::UniqueFd socket) {
+  VRNIC_ASSIGN_OR_RETURN(const bool ipv6, TcpSocket::CheckLent(socket.get()));
+  if (host_ == nullptr) return Error(EBADF, "this client has had no event channel");
+  {
+    const CmHost::Hold hold(*host_);
+    std::swap(ipv6 ? owner_.caller.tcp_ipv6 : owner_.caller.tcp_ipv4, socket);
+  }
+  TcpSocket::CloseLent(std::move(socket));
+  return absl::OkStatus();
+}
+
 void CmChannels::CloseAll() {
   while (!channels_.empty()) Close(channels_.begin()->first).IgnoreError();
+  TcpSocket::CloseLent(std::move(owner_.caller.tcp_ipv4));
+  TcpSocket::CloseLent(std::move(owner_.caller.tcp_ipv6));
 }
 
 }  // namespace vrnic::daemon

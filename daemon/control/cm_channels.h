@@ -14,7 +14,8 @@ class CmHost;
 // It needs its client's call lock. Closing takes the CmHost's lock by itself.
 class CmChannels {
  public:
-  CmChannels(uint64_t namespace_id, uint32_t uid) : owner_{namespace_id, uid == 0} {}
+  CmChannels(uint32_t client, uint64_t namespace_id, uint32_t uid)
+      : owner_{.namespace_id = namespace_id, .privileged = uid == 0, .caller = {client}} {}
   CmChannels(const CmChannels&) = delete;
 
   // Sets `descriptor` to the client's.
@@ -23,7 +24,8 @@ class CmChannels {
   absl::Status Close(uint32_t number);
   void CloseAll();
 
-  // This alone is for any thread, and needs no call lock.
+  // These alone are for any thread, and need no call lock.
+  absl::Status LendSocket(ipc::UniqueFd socket);
   std::vector<SocketAddress> Listeners() const;
 
  private:

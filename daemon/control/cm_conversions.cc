@@ -1,6 +1,7 @@
 #include "daemon/control/cm_conversions.h"
 
 #include "daemon/control/conversions.h"
+#include "daemon/wire/terminate.h"
 #include "proto/vrnic/v1/enums.h"
 
 namespace vrnic::daemon {
@@ -19,6 +20,33 @@ v1::SocketAddress ToAddressMessage(const SocketAddress& address) {
 
 }  // namespace
 
+v1::IwarpConnection ToMessage(const IwarpStatus& status) {
+  const auto text = [](const Gid& address, uint16_t port) {
+    return SocketAddress{!address.IsIpv4(), address, port}.ToString();
+  };
+  const StreamTerms& terms = status.terms;
+  v1::IwarpConnection out;
+  out.set_local_address(text(terms.local_address, terms.local_port));
+  out.set_remote_address(text(terms.remote_address, terms.remote_port));
+  out.set_initiator(terms.initiator);
+  out.set_mpa_revision(terms.revision);
+  out.set_crc(terms.crc);
+  out.set_markers_sent(terms.markers_sent);
+  out.set_markers_received(terms.markers_received);
+  out.set_peer_to_peer(terms.ready_to_receive != ReadyToReceive::kNone);
+  out.set_ord(terms.outbound_reads);
+  out.set_ird(terms.inbound_reads);
+  out.set_awaits_first_message(status.awaits_first_message);
+  if (status.terminate.empty()) return out;
+  const TerminateCause cause = TerminateHeader::Decode(status.terminate).cause;
+  v1::Terminate& terminate = *out.mutable_terminate();
+  terminate.set_sent(status.terminate_sent);
+  terminate.set_header(status.terminate);
+  terminate.set_cause(static_cast<uint32_t>(cause));
+  terminate.set_explanation(std::string(Explain(cause)));
+  return out;
+}
+
 v1::CmIdStatus ToMessage(const CmId& id) {
   v1::CmIdStatus out;
   if (id.state == CmId::State::kIdle) return out;
@@ -31,7 +59,7 @@ v1::CmIdStatus ToMessage(const CmId& id) {
     device.set_port(id.device->port);
     device.set_source_gid(std::string(id.device->gid.AsBytes()));
   }
-  if (id.state >= CmId::State::kRouteResolved) {
+  if (id.state >= CmId::State::kRouteResolved && !id.OnIwarp()) {
     v1::CmRoute& route = *out.mutable_route();
     *route.mutable_address() = ToMessage(id.route.ToAddressVector());
     route.set_mtu(id.route.mtu);

@@ -6,6 +6,7 @@
 
 namespace vrnic::daemon {
 
+v1::IwarpConnection ToMessage(const IwarpStatus& status);
 v1::CmIdStatus ToMessage(const CmId& id);
 v1::CmEvent ToMessage(const QueuedCmEvent& queued);
 // Only the attributes that a connection manager sets.

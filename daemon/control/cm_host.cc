@@ -10,27 +10,31 @@ void ListLocalAddresses(HostedDevice& hosted, std::vector<LocalAddress>& address
   const Shard::Hold hold(hosted.shard());
   const DeviceDescription& description = hosted.description();
   for (const Port& port : hosted.device().ports()) {
-    for (size_t index = 0; index < port.gid_limit(); ++index) {
-      const GidEntry* entry = port.FindGid(index);
-      if (entry == nullptr || entry->type != GidType::kRoceV2) continue;
-      addresses.push_back({.gid = entry->address.gid,
+    const auto add = [&](const InterfaceAddress& address, size_t gid_index) {
+      addresses.push_back({.gid = address.gid,
                            .namespace_id = description.namespace_id,
                            .guid = hosted.device().node_guid(),
                            .device = description.id,
                            .device_index = description.index,
-                           .interface_index = entry->address.interface_index,
+                           .interface_index = address.interface_index,
                            .mtu = port.mtu(),
                            .port = port.number(),
-                           .gid_index = static_cast<uint8_t>(index)});
+                           .gid_index = static_cast<uint8_t>(gid_index),
+                           .protocol = description.protocol});
+    };
+    if (description.protocol == Protocol::kIwarp) {
+      for (const InterfaceAddress& address : port.addresses()) add(address, 0);
+    }
+    for (size_t index = 0; index < port.gid_limit(); ++index) {
+      const GidEntry* entry = port.FindGid(index);
+      if (entry != nullptr && entry->type == GidType::kRoceV2) add(entry->address, index);
     }
   }
 }
 
 }  // namespace
 
-CmHost::Hold::Hold(CmHost& host) : host_(host), lock_(host.mutex_) {
-  host.ib_cm_.Advance(Clock::now());
-}
+CmHost::Hold::Hold(CmHost& host) : host_(host), lock_(host.mutex_) { host.Advance(); }
 
 CmHost::Hold::~Hold() {
   const Instant due = host_.Exchange();
@@ -43,8 +47,10 @@ CmHost::CmHost(Engine& engine, Inventory& inventory)
     : engine_(engine),
       inventory_(inventory),
       ib_cm_(*this, std::random_device()()),
-      rdma_cm_(*this, ib_cm_, std::random_device()()),
-      thread_(&CmHost::Run, this) {}
+      iwarp_(engine, inventory, *this),
+      rdma_cm_(*this, ib_cm_, std::random_device()(), &iwarp_.cm()),
+      thread_(&CmHost::Run, this),
+      iwarp_thread_(&CmHost::RunIwarp, this) {}
 
 CmHost::~CmHost() {
   {
@@ -52,7 +58,9 @@ CmHost::~CmHost() {
     stopping_ = true;
   }
   engine_.management().Interrupt();
+  iwarp_.Interrupt();
   thread_.join();
+  iwarp_thread_.join();
 }
 
 std::vector<LocalAddress> CmHost::AddressesOf(uint64_t namespace_id) {
@@ -65,7 +73,11 @@ std::vector<LocalAddress> CmHost::AddressesOf(uint64_t namespace_id) {
 
 bool CmHost::Reaches(const LocalAddress& from, const Gid& destination) {
   const std::shared_ptr<HostedDevice> device = FindDevice(from.namespace_id, from.device);
-  return device != nullptr && engine_.directory().Find(device->description(), destination);
+  if (device == nullptr) return false;
+  const std::optional<Location> there =
+      engine_.directory().Find(device->description(), destination);
+  const auto peer = there ? FindDevice(there->namespace_id, there->device) : nullptr;
+  return peer != nullptr && peer->description().protocol == from.protocol;
 }
 
 std::optional<Gid> CmHost::SourceOnWire(uint64_t namespace_id, const std::optional<Gid>& source,
@@ -90,10 +102,25 @@ std::shared_ptr<HostedDevice> CmHost::FindDevice(uint64_t namespace_id, uint32_t
   return nullptr;
 }
 
+void CmHost::Advance() {
+  const Instant now = Clock::now();
+  ib_cm_.Advance(now);
+  iwarp_.cm().Advance(now);
+}
+
+void CmHost::RunIwarp() {
+  while (true) {
+    iwarp_.Await();
+    const Hold hold(*this);
+    if (stopping_) return;
+    iwarp_.Poll();
+  }
+}
+
 void CmHost::Run() {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    ib_cm_.Advance(Clock::now());
+    Advance();
     const Instant due = wakes_at_ = Exchange();
     lock.unlock();
     engine_.management().Await(due);
@@ -103,6 +130,7 @@ void CmHost::Run() {
 
 // One round, so that a flood cannot keep the lock. Whatever it brings back wakes the thread.
 Instant CmHost::Exchange() {
+  iwarp_.Deliver();
   Flush();
   std::vector<LocalAddress> own;
   for (const ManagementInbox::Datagram& datagram : engine_.management().TakeAll()) {
@@ -115,8 +143,8 @@ Instant CmHost::Exchange() {
     if (at != own.end()) ib_cm_.Receive(*at, datagram.path.source, datagram.mad);
   }
   Flush();
-  return std::min(ib_cm_.next_deadline(),
-                  outboxes_.empty() ? kNever : Clock::now() + kFullLinkPause);
+  return std::min({ib_cm_.next_deadline(), iwarp_.cm().next_deadline(),
+                   outboxes_.empty() ? kNever : Clock::now() + kFullLinkPause});
 }
 
 void CmHost::Flush() {

@@ -1,7 +1,8 @@
-// Connection management, joined to the devices, a clock and a thread.
+// Connection management, joined to the devices, a clock and a thread for each protocol.
 //
 // Its lock comes after a client's, and before the inventory's and the shards'. A shard never takes
-// it: what reaches QP1 goes into the ManagementInbox.
+// it: what reaches QP1 goes into the ManagementInbox, and the end of an iWARP connection into
+// a list of its own.
 #pragma once
 
 #include <deque>
@@ -11,6 +12,7 @@
 #include "daemon/cm/ib_cm.h"
 #include "daemon/cm/rdma_cm.h"
 #include "daemon/control/inventory.h"
+#include "daemon/control/iwarp_lines.h"
 
 namespace vrnic::daemon {
 
@@ -48,7 +50,9 @@ class CmHost final : private Topology, private MadSender {
   void Send(const Route& route, const Mad& mad) override;
 
   std::shared_ptr<HostedDevice> FindDevice(uint64_t namespace_id, uint32_t id) const;
+  void Advance();
   void Run();
+  void RunIwarp();
   // Sends and receives, and returns when that is next due.
   Instant Exchange();
   void Flush();
@@ -58,11 +62,13 @@ class CmHost final : private Topology, private MadSender {
 
   std::mutex mutex_;
   IbCm ib_cm_;
+  IwarpLines iwarp_;
   RdmaCm rdma_cm_;
   Outboxes outboxes_;
   Instant wakes_at_ = kNever;
   bool stopping_ = false;
   std::thread thread_;
+  std::thread iwarp_thread_;
 };
 
 }  // namespace vrnic::daemon

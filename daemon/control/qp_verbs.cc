@@ -1,4 +1,5 @@
 // Queue pairs, their multicast groups, and address handles.
+#include "daemon/control/cm_conversions.h"
 #include "daemon/control/verbs.h"
 #include "daemon/verbs/queue_pair.h"
 #include "proto/vrnic/v1/enums.h"
@@ -123,6 +124,9 @@ absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpRe
   response.set_signal_all(qp->signal_all());
   response.set_congestion(v1::ToProto(qp->congestion()));
   response.set_paused(qp->paused());
+  if (const IwarpStatus* iwarp = qp->transport().iwarp_status()) {
+    *response.mutable_iwarp() = ToMessage(*iwarp);
+  }
   return absl::OkStatus();
 }
 

@@ -59,6 +59,12 @@ absl::Status SetPkeys(std::vector<uint16_t>& pkeys, const std::string& value) {
   return absl::OkStatus();
 }
 
+absl::Status SetSwitch(bool& field, const std::string& key, const std::string& value) {
+  return SetChoice(field, key, value, {{"on", true}, {"off", false}});
+}
+
+bool SpeaksIwarp(const DeviceSpec& spec) { return spec.protocol == Protocol::kIwarp; }
+
 struct SpecKey {
   const char* name;
   absl::Status (*set)(DeviceSpec&, const std::string& value);
@@ -101,6 +107,26 @@ constexpr SpecKey kSpecKeys[] = {
            value, CongestionChoices(spec.protocol));
      },
      [](const DeviceSpec& spec) { return spec.card.features.congestion_choice; }},
+    {"mpa_revision",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetNumber(spec.card.iwarp.mpa.revision, "mpa_revision", value, 1, 2);
+     },
+     SpeaksIwarp},
+    {"crc",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetSwitch(spec.card.iwarp.mpa.crc, "crc", value);
+     },
+     SpeaksIwarp},
+    {"markers",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetSwitch(spec.card.iwarp.mpa.markers, "markers", value);
+     },
+     SpeaksIwarp},
+    {"peer_to_peer",
+     [](DeviceSpec& spec, const std::string& value) {
+       return SetSwitch(spec.card.iwarp.mpa.peer_to_peer, "peer_to_peer", value);
+     },
+     SpeaksIwarp},
     {"fabric",
      [](DeviceSpec& spec, const std::string& value) {
        spec.fabric = value;

@@ -26,6 +26,9 @@ enum class AttachVerb : uint32_t {
   kClaim = 3,
   // Takes back the segment whose id is in `argument`. EBUSY while anything lies in it.
   kWithdrawSegment = 4,
+  // Passes fresh TCP sockets, one for each IP version that the client's network namespace has.
+  // A Listen or a Connect that has failed with ENOTSOCK can then be made again, and takes one.
+  kLendSockets = 5,
 };
 
 enum HelloDescriptor : uint32_t {

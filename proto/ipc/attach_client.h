@@ -56,6 +56,15 @@ inline abi::AttachReply SayHello(int socket, int memory) {
   return AttachCall(socket, request, {passed, count});
 }
 
+// For a daemon outside this network namespace, which cannot open iWARP's sockets there.
+inline abi::AttachReply LendTcpSockets(int socket) {
+  const UniqueFd ipv4(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const UniqueFd ipv6(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int passed[] = {ipv4.get(), ipv6.get()};
+  const size_t count = !ipv4.valid() ? 0 : ipv6.valid() ? 2 : 1;
+  return AttachCall(socket, {.verb = abi::AttachVerb::kLendSockets}, {passed, count});
+}
+
 // A sparse memfd whose size can never change, as kShareSegment wants it.
 inline UniqueFd CreateSealedMemory(const char* name, uint64_t bytes) {
   UniqueFd memory(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));

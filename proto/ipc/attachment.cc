@@ -44,6 +44,12 @@ absl::StatusOr<UniqueFd> Attachment::Claim(uint32_t ticket) {
   return claimed;
 }
 
+absl::Status Attachment::LendSockets() {
+  const std::lock_guard lock(mutex_);
+  const abi::AttachReply reply = LendTcpSockets(socket());
+  return reply.error != 0 ? ErrnoError(reply.error, reply.message) : absl::OkStatus();
+}
+
 absl::StatusOr<uint32_t> Attachment::Call(const abi::AttachRequest& request,
                                           std::span<const int> passed,
                                           std::span<UniqueFd> received) {

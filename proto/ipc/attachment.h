@@ -24,6 +24,7 @@ class Attachment {
 
   absl::StatusOr<uint32_t> ShareSegment(int memfd);
   absl::StatusOr<UniqueFd> Claim(uint32_t ticket);
+  absl::Status LendSockets();
 
   uint32_t client_id() const { return welcome_.result; }
   std::string token() const { return welcome_.token; }
