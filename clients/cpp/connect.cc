@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "clients/cpp/cm_id.h"
 #include "proto/ipc/status.h"
 #include "proto/vrnic/v1/enums.h"
 
@@ -49,6 +50,9 @@ absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& o
 }
 
 absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOptions& options) {
+  if (qp.context().device().protocol() == v1::PROTOCOL_IWARP) {
+    return Error(EOPNOTSUPP, "an iWARP QP is connected with Dial or Listener::Accept");
+  }
   BringUp steps(options.port, options.pkey_index, options.first_psn);
   *steps.init.mutable_access() = v1::ToProto(options.access);
   *steps.rtr.mutable_address() = AddressOf(peer, options);
@@ -68,6 +72,9 @@ absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOpt
 }
 
 absl::Status Connect(const QueuePair& a, const QueuePair& b, const ConnectOptions& options) {
+  if (a.context().device().protocol() == v1::PROTOCOL_IWARP) {
+    return internal::ConnectOnIwarp(a, b, options);
+  }
   VRNIC_ASSIGN_OR_RETURN(const Endpoint of_a, EndpointOf(a, options));
   VRNIC_ASSIGN_OR_RETURN(const Endpoint of_b, EndpointOf(b, options));
   VRNIC_RETURN_IF_ERROR(Connect(a, of_b, options));

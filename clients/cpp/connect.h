@@ -36,10 +36,11 @@ struct Endpoint {
 
 absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options = {});
 
-// Connects one end of an RC or UC connection. After a failure the QP is in Reset.
+// Connects one end of an RC or UC connection. After a failure the QP is in Reset. For iWARP, see
+// iwarp.h.
 absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOptions& options = {});
 
-// Connects two QPs of this process to each other.
+// Connects two QPs of this process to each other. On iWARP, `a` is the initiator.
 absl::Status Connect(const QueuePair& a, const QueuePair& b, const ConnectOptions& options = {});
 
 // Gives a connected QP an alternate path to `peer`, and asks for it to be armed. It is armed once a

@@ -34,6 +34,7 @@ class Context {
  private:
   friend class CompletionChannel;
   friend class CompletionQueue;
+  friend class Listener;
   friend class ProtectionDomain;
   friend class QueuePair;
 

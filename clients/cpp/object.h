@@ -6,6 +6,7 @@
 namespace vrnic {
 namespace internal {
 struct Block;
+class CmId;
 struct Handle;
 struct OpenDevice;
 class Session;

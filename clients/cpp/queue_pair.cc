@@ -49,6 +49,13 @@ struct QueuePair::State {
     for (const GidBytes& group : std::exchange(groups, {})) {
       handle.Call(&internal::Verbs::DetachMulticast, GroupRequest(group)).IgnoreError();
     }
+    if (iwarp) {
+      // No state stops its completions without making more.
+      VRNIC_RETURN_IF_ERROR(handle.Call(&internal::Verbs::DestroyQp).status());
+      Forget();
+      connection.reset();
+      return absl::OkStatus();
+    }
     // Reset stops its completions, so they can be settled before its number can be reused.
     v1::ModifyQpRequest reset;
     reset.mutable_attributes()->set_state(v1::QP_STATE_RESET);
@@ -60,6 +67,8 @@ struct QueuePair::State {
   uint32_t number = 0;
   QpType type{};
   bool has_srq = false;
+  bool iwarp = false;
+  std::shared_ptr<internal::CmId> connection;
   internal::QpQueues queues;
   std::shared_ptr<internal::CompletionRing> cqs[2];
   // The device may still move it on from this by itself, to an error state.
@@ -111,6 +120,9 @@ absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
   state->number = made.number();
   state->type = options.type;
   state->has_srq = options.srq != nullptr;
+  state->iwarp = context->device.protocol() == v1::PROTOCOL_IWARP;
+  // There Reset and Init are one state, Idle.
+  if (state->iwarp) state->requested_state = QpState::kInit;
   state->cqs[0] = send_cq.ring_;
   state->cqs[1] = receive_cq.ring_;
   state->Track();
@@ -128,6 +140,12 @@ absl::Status QueuePair::Modify(const v1::QpAttributes& attributes) const {
   *request.mutable_attributes() = attributes;
   VRNIC_RETURN_IF_ERROR(handle_->Call(&internal::Verbs::ModifyQp, request).status());
   const std::optional<QpState> state = v1::FromProto(attributes.state());
+  if (state && state_->iwarp) {
+    // The card may have ignored the change.
+    VRNIC_ASSIGN_OR_RETURN(const Description now, Query());
+    state_->requested_state = std::max(now.state, QpState::kInit);
+    return absl::OkStatus();
+  }
   if (state) state_->requested_state = *state;
   if (state == QpState::kReset) {
     state_->Forget();
@@ -136,6 +154,11 @@ absl::Status QueuePair::Modify(const v1::QpAttributes& attributes) const {
     state_->Track();
   }
   return absl::OkStatus();
+}
+
+void QueuePair::OnConnected(std::shared_ptr<internal::CmId> id) const {
+  state_->connection = std::move(id);
+  state_->requested_state = QpState::kRts;
 }
 
 absl::Status QueuePair::MoveTo(QpState state) const {
@@ -151,7 +174,8 @@ absl::StatusOr<QueuePair::Description> QueuePair::Query() const {
                      .draining = found.draining(),
                      .signal_all = found.signal_all(),
                      .congestion = v1::FromProto(found.congestion()).value_or(Congestion{}),
-                     .paused = found.paused()};
+                     .paused = found.paused(),
+                     .iwarp = found.has_iwarp() ? std::optional(found.iwarp()) : std::nullopt};
 }
 
 absl::Status QueuePair::SetPaused(bool paused) const {

@@ -43,12 +43,13 @@ class QueuePair : public Object {
     bool signal_all = false;
     Congestion congestion{};
     bool paused = false;
+    std::optional<v1::IwarpConnection> iwarp;  // The latest, with its Terminate message.
   };
 
   // The new QP is in Reset.
   static absl::StatusOr<QueuePair> Create(const ProtectionDomain& domain, const QpOptions& options);
 
-  // Sets the attributes that are present. Moving to Reset empties the queues.
+  // Sets the attributes that are present. Moving to Reset empties the queues, except on iWARP.
   absl::Status Modify(const v1::QpAttributes& attributes) const;
   // For a transition that needs no attribute, such as to Reset, SQD or Error.
   absl::Status MoveTo(QpState state) const;
@@ -75,7 +76,11 @@ class QueuePair : public Object {
   Context context() const;
 
  private:
+  friend class internal::CmId;
   struct State;
+
+  // The connection lasts as long as its id.
+  void OnConnected(std::shared_ptr<internal::CmId> id) const;
 
   std::shared_ptr<State> state_;
 };

@@ -27,7 +27,7 @@ int64_t CoarseNowMs() {
 }  // namespace
 
 Session::Session(std::unique_ptr<ipc::Attachment> attachment, const std::string& runtime_dir)
-    : attachment_(std::move(attachment)), stub_(v1::OpenChannel(runtime_dir)) {}
+    : attachment_(std::move(attachment)), channel_(v1::OpenChannel(runtime_dir)) {}
 
 absl::Status Session::CheckDaemon() {
   if (const int64_t now = CoarseNowMs(); now >= next_check_ms_.load(std::memory_order_relaxed)) {
@@ -47,21 +47,32 @@ absl::StatusOr<ipc::UniqueFd> Session::ClaimEvents(uint32_t ticket) {
 
 absl::Status Session::ReadEvent(int fd, std::span<std::byte> event, absl::Duration timeout) {
   const absl::Time deadline = absl::Now() + timeout;
-  pollfd sources[] = {{.fd = fd, .events = POLLIN},
-                      {.fd = attachment_->socket(), .events = POLLRDHUP}};
   for (;;) {
     const ssize_t length = read(fd, event.data(), event.size());
     if (length == std::ssize(event)) return absl::OkStatus();
-    if (length >= 0 || errno != EAGAIN || sources[1].revents != 0) {
+    if (length >= 0 || errno != EAGAIN) {
       gone_ = true;
       return DaemonGone();
     }
-    const absl::Duration left = absl::Ceil(deadline - absl::Now(), absl::Milliseconds(1));
-    const int64_t left_ms = std::clamp<int64_t>(absl::ToInt64Milliseconds(left), 0, INT_MAX);
-    if (poll(sources, std::size(sources), static_cast<int>(left_ms)) == 0 && left_ms == 0) {
+    absl::Status status = AwaitInput(fd, deadline);
+    if (ErrnoOf(status) == ETIMEDOUT) {
       return Error(ETIMEDOUT, "no event came in %s", absl::FormatDuration(timeout));
     }
+    if (!status.ok()) return status;
   }
+}
+
+absl::Status Session::AwaitInput(int fd, absl::Time deadline) {
+  pollfd sources[] = {{.fd = fd, .events = POLLIN},
+                      {.fd = attachment_->socket(), .events = POLLRDHUP}};
+  const absl::Duration left = absl::Ceil(deadline - absl::Now(), absl::Milliseconds(1));
+  const int64_t left_ms = std::clamp<int64_t>(absl::ToInt64Milliseconds(left), 0, INT_MAX);
+  if (poll(sources, std::size(sources), static_cast<int>(left_ms)) == 0 && left_ms == 0) {
+    return Error(ETIMEDOUT, "no event came in time");
+  }
+  if (sources[0].revents != 0 || sources[1].revents == 0) return absl::OkStatus();
+  gone_ = true;
+  return DaemonGone();
 }
 
 OpenDevice::~OpenDevice() { Call(&Verbs::CloseContext).IgnoreError(); }

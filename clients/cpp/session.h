@@ -11,11 +11,13 @@
 #include "clients/cpp/rpc.h"
 #include "clients/cpp/shared_heap.h"
 #include "proto/ipc/doorbell_ringer.h"
+#include "vrnic/v1/cm.grpc.pb.h"
 #include "vrnic/v1/verbs.grpc.pb.h"
 
 namespace vrnic::internal {
 
 using Verbs = v1::Verbs::Stub;
+using Cm = v1::ConnectionManager::Stub;
 
 // An attachment, and the channel whose calls carry its token.
 class Session {
@@ -25,6 +27,10 @@ class Session {
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(Method<Verbs, Request, Response> method, const Request& request) {
     return internal::Call(stub_, method, request, attachment_->token());
+  }
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(Method<Cm, Request, Response> method, const Request& request) {
+    return internal::Call(cm_stub_, method, request, attachment_->token());
   }
 
   absl::StatusOr<std::shared_ptr<const Block>> Allocate(size_t bytes) {
@@ -40,10 +46,14 @@ class Session {
   absl::StatusOr<ipc::UniqueFd> ClaimEvents(uint32_t ticket);
   // Reads one record. ETIMEDOUT if none comes in time, and EIO if none can come any more.
   absl::Status ReadEvent(int fd, std::span<std::byte> event, absl::Duration timeout);
+  // Returns when `fd` may be readable, with the same errors.
+  absl::Status AwaitInput(int fd, absl::Time deadline);
 
  private:
   std::unique_ptr<ipc::Attachment> attachment_;
-  Verbs stub_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  Verbs stub_{channel_};
+  Cm cm_stub_{channel_};
   std::shared_ptr<SharedHeap> heap_ = std::make_shared<SharedHeap>();
   std::atomic<int64_t> next_check_ms_ = 0;
   std::atomic<bool> gone_ = false;
