@@ -9,8 +9,9 @@
 namespace vrnic::daemon {
 namespace {
 
-absl::Status CheckCqSize(const Device& device, uint32_t capacity) {
-  if (capacity >= 1 && capacity <= device.limits().max_cqe) return absl::OkStatus();
+// Libraries round a request up to a power of two, so a ring is too large only if half would do.
+absl::Status CheckCqSize(const Device& device, uint32_t capacity, uint32_t entries) {
+  if (capacity >= 1 && capacity - entries / 2 < device.limits().max_cqe) return absl::OkStatus();
   return Error(EINVAL, "a CQ of %s holds 1 to %d completions, not %d", device.name(),
                device.limits().max_cqe, capacity);
 }
@@ -35,7 +36,7 @@ absl::StatusOr<CompletionQueue*> CompletionQueue::Create(Context& context, const
                  device.limits().completion_vectors, spec.completion_vector);
   }
   VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeCompletionRing(spec.ring));
-  VRNIC_RETURN_IF_ERROR(CheckCqSize(device, ring->capacity()));
+  VRNIC_RETURN_IF_ERROR(CheckCqSize(device, ring->capacity(), ring->size()));
   if (spec.timestamps) {
     VRNIC_RETURN_IF_ERROR(context.Require(&Features::timestamps, "timestamps"));
     ring->IncludeTimestamps();
@@ -80,7 +81,7 @@ bool CompletionQueue::Push(Completion& completion) {
 absl::Status CompletionQueue::Resize(SharedBytes entries) {
   VRNIC_ASSIGN_OR_RETURN(const RingView view,
                          RingView::Create(std::move(entries), ring_->stride()));
-  VRNIC_RETURN_IF_ERROR(CheckCqSize(context().device(), view.count() - 1));
+  VRNIC_RETURN_IF_ERROR(CheckCqSize(context().device(), view.count() - 1, view.count()));
   if (overrun_) return Error(EINVAL, "the CQ has overrun, and can only be destroyed");
   if (const uint32_t held = occupancy(); held >= view.count() || held > capacity()) {
     return Error(EINVAL, "the CQ holds %d completions, too many for a size of %d", held,
