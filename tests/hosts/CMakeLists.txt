@@ -35,14 +35,4 @@ add_test(NAME hosts.process COMMAND ${run} $<TARGET_FILE:hosts_test>)
 add_test(NAME hosts.sandboxed COMMAND ${run} $<TARGET_FILE:hosts_test> --sandboxed
                                       --gtest_filter=Mappings.*:Memory.*:Threads.*:Fork.*)
 
-find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
-file(GLOB modules CONFIGURE_DEPENDS test_*.py)
-foreach(module IN LISTS modules)
-  cmake_path(GET module STEM stem)
-  string(REPLACE "test_" "hosts." name ${stem})
-  add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -B -m unittest -v ${stem}
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(
-    ${name} PROPERTIES ENVIRONMENT
-    "VRNIC_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/system")
-endforeach()
+add_python_tests(hosts)

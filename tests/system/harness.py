@@ -235,17 +235,17 @@ class TestCase(unittest.TestCase):
             if not shutil.which(program, path=self.shell.environment["PATH"]):
                 self.cannot_run(f"{program} is not installed")
 
-    def hold(self, *options):
+    def hold(self, *options, shell=None):
         """Starts `vrnic run` on a command that waits. Returns it, and the command's environment."""
-        holder = self.shell.start(
+        holder = (shell or self.shell).start(
             "vrnic", "run", *options, "--", "sh", "-c", "env -0; echo READY; exec cat"
         )
         holder.wait_for_output("\0READY")
         variables = dict(entry.split("=", 1) for entry in holder.stdout.split("\0")[:-1])
         return holder, Shell(self, variables)
 
-    def private_host(self, *options):
+    def private_host(self, *options, shell=None):
         """A Shell inside `vrnic run --private`. The test fails if that daemon ends badly."""
-        holder, host = self.hold("--private", *options)
+        holder, host = self.hold("--private", *options, shell=shell)
         self.addCleanup(lambda: self.assertEqual(holder.finish().stderr, ""))
         return host
