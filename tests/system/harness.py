@@ -103,6 +103,10 @@ class Process:
     def __str__(self):
         return f"`{shlex.join(self.command)}`\n{self.stdout}{self.stderr}"
 
+    def write(self, text):
+        self._popen.stdin.write(text.encode())
+        self._popen.stdin.flush()
+
     def signal(self, number):
         self._popen.send_signal(number)
 
