@@ -53,7 +53,8 @@ int Main(int argc, char** argv) {
       ->check(CLI::Range(1U, kMaxShards))
       ->capture_default_str();
   app.add_flag("--wire", options.wire, "Reach other machines, with RoCEv2 and iWARP");
-  app.add_option("--http", options.http_address, "Serve /metrics here")->type_name("HOST:PORT");
+  app.add_option("--http", options.http_address, "Serve the dashboard and /metrics here")
+      ->type_name("HOST:PORT");
   app.add_flag("--exit-when-idle", options.exit_when_idle, "Stop when the last client has gone");
   app.add_option("--log-level", log_level, "The least that is logged")
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}))

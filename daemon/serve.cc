@@ -67,8 +67,10 @@ absl::Status Serve(const Options& options) {
 
   std::unique_ptr<HttpServer> http;
   if (!options.http_address.empty()) {
-    VRNIC_ASSIGN_OR_RETURN(http, HttpServer::Start(options.http_address, *inventory, clients));
-    spdlog::info("metrics are at http://{}/metrics", http->address());
+    VRNIC_ASSIGN_OR_RETURN(http,
+                           HttpServer::Start(options.http_address, {*engine, *inventory, clients}));
+    spdlog::info("the dashboard is at http://{0}/, and metrics are at http://{0}/metrics",
+                 http->address());
   }
   VRNIC_ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(folder.path(), *inventory, clients, cm,
                                                           http != nullptr ? http->address() : ""));
@@ -83,7 +85,9 @@ absl::Status Serve(const Options& options) {
   AttachServer attach(std::move(listener), *inventory, clients);
   spdlog::info("vrnicd {} is ready in {}", VRNIC_VERSION, folder.path());
 
+  if (http != nullptr) http->SetReady(true);
   AwaitStop(clients, options.exit_when_idle);
+  if (http != nullptr) http->SetReady(false);
 
   spdlog::info("stopping");
   for (const auto& device : inventory->AllDevices()) {

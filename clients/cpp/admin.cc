@@ -73,6 +73,10 @@ absl::StatusOr<std::vector<v1::DeviceStatus>> Admin::ListDevices(const std::stri
   return ToVector(list.mutable_devices());
 }
 
+absl::StatusOr<v1::Statistics> Admin::GetStatistics(const v1::GetStatisticsRequest& request) const {
+  return service_->Call(&AdminStub::GetStatistics, request);
+}
+
 absl::StatusOr<std::vector<v1::Client>> Admin::ListClients() const {
   VRNIC_ASSIGN_OR_RETURN(auto list,
                          service_->Call(&AdminStub::ListClients, v1::ListClientsRequest()));

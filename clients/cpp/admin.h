@@ -19,6 +19,7 @@ class Admin {
 
   absl::StatusOr<v1::Server> GetServer() const;
   absl::StatusOr<std::vector<v1::DeviceStatus>> ListDevices(const std::string& device = "") const;
+  absl::StatusOr<v1::Statistics> GetStatistics(const v1::GetStatisticsRequest& request = {}) const;
   absl::StatusOr<std::vector<v1::Client>> ListClients() const;
   absl::StatusOr<std::vector<v1::Qp>> ListQps(const std::string& device = "") const;
   absl::StatusOr<std::vector<v1::Cq>> ListCqs(const std::string& device = "") const;

@@ -34,10 +34,14 @@ void ListCauses(const std::array<Counter, kCount>& counters,
 v1::DeviceStatus StatusRecord(const Device& device) {
   v1::DeviceStatus status;
   *status.mutable_device() = ToMessage(device);
-  for (const CounterField& field : kCounterFields) {
-    (*status.mutable_counters())[std::string(field.name)] =
-        (device.counters().*field.counter).value();
-  }
+  const auto list = [&](const auto& fields) {
+    for (const auto& field : fields) {
+      (*status.mutable_counters())[std::string(field.name)] =
+          (device.counters().*field.counter).value();
+    }
+  };
+  list(kCounterFields);
+  list(kQueueCounterFields);
   ListCauses<Fault>(device.counters().faults, *status.mutable_errors());
   ListCauses<Drop>(device.counters().drops, *status.mutable_drops());
   return status;

@@ -4,6 +4,7 @@
 #include "daemon/control/admin_records.h"
 #include "daemon/control/conversions.h"
 #include "daemon/control/services.h"
+#include "daemon/control/statistics.h"
 #include "vrnic/v1/admin.grpc.pb.h"
 
 namespace vrnic::daemon {
@@ -51,6 +52,11 @@ class AdminService final : public v1::Admin::Service {
   grpc::Status ListDevices(grpc::ServerContext* call, const v1::ListRequest* request,
                            v1::ListDevicesResponse* response) override {
     return Finish(*call, List(*request, *response));
+  }
+
+  grpc::Status GetStatistics(grpc::ServerContext* call, const v1::GetStatisticsRequest* request,
+                             v1::Statistics* response) override {
+    return Finish(*call, daemon::GetStatistics(inventory_, clients_, *request, *response));
   }
 
   grpc::Status ListClients(grpc::ServerContext* /*call*/, const v1::ListClientsRequest* /*request*/,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/control/client.h"
+#include "daemon/control/verb_times.h"
 
 namespace vrnic::daemon {
 
@@ -32,9 +33,13 @@ class ClientRegistry {
   // By rising id.
   std::vector<std::shared_ptr<Client>> All() const;
 
+  VerbTimes& verb_times() { return verb_times_; }
+  const VerbTimes& verb_times() const { return verb_times_; }
+
  private:
   Inventory& inventory_;
   std::function<void()> on_empty_;
+  VerbTimes verb_times_;
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<Client>> clients_;

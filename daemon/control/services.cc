@@ -40,7 +40,9 @@ grpc::Status ServeClient(ClientRegistry& clients, grpc::ServerContext& call, con
     response.ParseFromString(last.response);
     return Finish(call, last.status);
   }
+  const Instant started = Clock::now();
   const absl::Status status = handler(*client);
+  clients.verb_times().Add(method, Clock::now() - started, !status.ok());
   if (!status.ok()) {
     spdlog::debug("client {}: {} refused: {}", client->identity().id, method,
                   std::string(status.message()));

@@ -73,8 +73,7 @@ bool HostedDevice::SendManagement(const Path& path, const std::shared_ptr<const 
                        .qkey = kManagementQkey};
   if (!link_.Send(path, datagram)) return false;
   management_psn_ = management_psn_ + 1;
-  device_.counters().sent_packets.Add();
-  device_.counters().sent_bytes.Add(datagram.bytes());
+  device_.counters().CountDeparture(path.port, 1, datagram.bytes());
   return true;
 }
 

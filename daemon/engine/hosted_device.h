@@ -35,6 +35,7 @@ class HostedDevice final : private DeviceHost {
   bool SendManagement(const Path& path, const std::shared_ptr<const Mad>& mad);
 
   Shard& shard() const { return shard_; }
+  const Directory& directory() const { return directory_; }
   const Model& model() const { return model_; }
   const DeviceDescription& description() const { return device_.description(); }
   // Null while `wire` is off.

@@ -123,6 +123,8 @@ Shard::Progress Shard::Turn(Instant now, abi::Attention attention) {
     scheduler_.RunNext();
     if (!RunCopies()) return Progress::kSeized;
   }
+  if (errands_.pending()) [[unlikely]]
+    errands_.TakeStep();
   return worked ? Progress::kWorked : Progress::kIdle;
 }
 
@@ -139,7 +141,7 @@ bool Shard::RunCopies() {
 }
 
 bool Shard::Rest(Instant now) {
-  if (scheduler_.ready() != 0 || !copies_.empty()) return false;
+  if (scheduler_.ready() != 0 || !copies_.empty() || errands_.pending()) return false;
   bool quiet = true;
   std::erase_if(active_, [&](Doorbell* doorbell) {
     const bool naps = doorbell->context().requests_in_a_row() >= kStreamRequests &&

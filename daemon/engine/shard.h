@@ -7,6 +7,7 @@
 
 #include "daemon/engine/backstop.h"
 #include "daemon/engine/cores.h"
+#include "daemon/engine/errand_box.h"
 #include "daemon/engine/shard_lock.h"
 #include "daemon/engine/thread_group.h"
 #include "daemon/engine/worker.h"
@@ -42,6 +43,11 @@ class Shard final : public Poller {
 
   // The roaming one comes first.
   const std::vector<std::unique_ptr<Worker>>& workers() const { return workers_; }
+
+  // As ErrandBox::Run, for a thread that holds no shard.
+  bool RunErrand(ErrandBox::Step step, Instant deadline) {
+    return errands_.Run(step, deadline, [this] { workers_.front()->Wake(); });
+  }
 
   // The rest needs the shard held.
 
@@ -83,6 +89,7 @@ class Shard final : public Poller {
   FaultLog fault_log_;
   Backstop backstop_;
   SpareCoreGauge gauge_;
+  ErrandBox errands_;
 
   absl::flat_hash_map<uint64_t, Doorbell*> doorbells_;
   uint64_t next_name_ = Worker::kFirstDoorbell;

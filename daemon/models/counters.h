@@ -13,7 +13,7 @@ struct HardwareCounter {
   bool of_device = false;
 };
 
-template <Counter DeviceCounters::*kCounter, uint64_t kUnit = 1>
+template <auto kCounter, uint64_t kUnit = 1>
 uint64_t Total(const DeviceCounters& counters) {
   return (counters.*kCounter).value() / kUnit;
 }

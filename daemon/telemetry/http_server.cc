@@ -1,19 +1,17 @@
 #include "daemon/telemetry/http_server.h"
 
 #include <httplib.h>
-#include <prometheus/text_serializer.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "daemon/telemetry/metrics.h"
+#include "daemon/telemetry/routes.h"
 
 namespace vrnic::daemon {
 
 HttpServer::HttpServer() : server_(std::make_unique<httplib::Server>()) {}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
-                                                              const Inventory& inventory,
-                                                              const ClientRegistry& clients) {
+                                                              const Watched& watched) {
   const size_t colon = address.rfind(':');
   int port = 0;
   if (colon == std::string::npos || colon == 0 ||
@@ -25,19 +23,17 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
 
   auto http = std::make_unique<HttpServer>();
   httplib::Server& server = *http->server_;
-  server.new_task_queue = [] { return std::make_unique<httplib::ThreadPool>(4).release(); };
+  // A connection has a thread to itself, and a browser opens six, some of which it never uses.
+  server.new_task_queue = [] { return std::make_unique<httplib::ThreadPool>(12).release(); };
   server.set_keep_alive_max_count(1);
+  server.set_keep_alive_timeout(1);
   server.set_payload_max_length(0);
   // The library's default, SO_REUSEPORT, would let two daemons share a port unawares.
   server.set_socket_options([](int socket) {
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   });
-  server.Get("/metrics", [&](const httplib::Request& /*request*/, httplib::Response& response) {
-    response.set_content(
-        prometheus::TextSerializer().Serialize(Metrics(inventory, clients).Collect()),
-        "text/plain; version=0.0.4; charset=utf-8");
-  });
+  AddRoutes(server, watched, http->ready_);
 
   errno = EADDRNOTAVAIL;
   port = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;

@@ -1,59 +1,176 @@
 #include "daemon/telemetry/metrics.h"
 
+#include "absl/strings/str_format.h"
+#include "daemon/engine/survey.h"
+#include "daemon/telemetry/exposition.h"
+
 namespace vrnic::daemon {
 namespace {
 
-using prometheus::ClientMetric;
-using prometheus::MetricFamily;
-using prometheus::MetricType;
+using Subject = Exposition::Subject;
+using ClientNames = absl::flat_hash_map<uint32_t, std::string>;
 
-// A name is unique only in its network namespace, so each series has the id too.
-ClientMetric& AddSeries(MetricFamily& family, const HostedDevice& device, const Counter& counter) {
-  ClientMetric& series = family.metric.emplace_back();
-  series.label = {{"device", device.description().name},
-                  {"id", std::to_string(device.description().id)}};
-  series.counter.value = static_cast<double>(counter.value());
-  return series;
-}
+// A device has a series for every opcode, status and cause, so that rate() sees the first of each.
+// Queues are many, so they have only those that have occurred.
+enum class Zeros : bool { kLeftOut, kKept };
 
-template <typename Cause, size_t kCount>
-MetricFamily ByCause(std::string name, std::string help, const Devices& devices,
-                     std::array<Counter, kCount> DeviceCounters::*counters, size_t first) {
-  MetricFamily family{std::move(name), std::move(help), MetricType::Counter};
-  for (const auto& device : devices) {
-    for (size_t i = first; i < kCount; ++i) {
-      AddSeries(family, *device, (device->counters().*counters)[i])
-          .label.push_back({"cause", std::string(RuleFor(static_cast<Cause>(i)).name)});
-    }
+constexpr std::string_view kStateLabels[] = {"reset", "init",     "rtr",  "rts",
+                                             "sqd",   "sq_error", "error"};
+
+std::string_view TypeLabel(QpType type) {
+  switch (type) {
+    case QpType::kRc:
+      return "rc";
+    case QpType::kUc:
+      return "uc";
+    case QpType::kUd:
+      return "ud";
   }
-  return family;
+  return "";
 }
 
-MetricFamily Gauge(std::string name, std::string help, size_t value) {
-  MetricFamily family{std::move(name), std::move(help), MetricType::Gauge};
-  family.metric.emplace_back().gauge.value = static_cast<double>(value);
-  return family;
+std::string QpLabel(uint32_t number) { return absl::StrFormat("0x%x", number); }
+
+template <typename Fields, typename Counters>
+void ExportFields(const Subject& subject, const Fields& fields, const Counters& counters) {
+  for (const auto& field : fields) {
+    subject.AddCounter(field.name, field.help, (counters.*field.counter).value());
+  }
+}
+
+void ExportFill(const Subject& queue, const Fill& fill) {
+  queue.AddGauge("depth", "Entries that the queue has room for.", fill.depth);
+  queue.AddGauge("occupancy", "Entries in use.", fill.occupancy);
+  queue.AddGauge("high_water", "The most entries that have been seen in use.", fill.high_water);
+}
+
+void ExportOpcodes(const Subject& direction, const OpcodeTally& tally, Zeros zeros) {
+  for (const CountedOpcode& counted : kCountedOpcodes) {
+    const auto& [messages, bytes] = tally[counted.opcode];
+    if (zeros == Zeros::kLeftOut && messages.value() == 0) continue;
+    const Subject opcode = direction.With("opcode", counted.label);
+    opcode.AddCounter("messages", "Requests that succeeded, by opcode.", messages.value());
+    opcode.AddCounter("message_bytes", "Their lengths, by opcode.", bytes.value());
+  }
+}
+
+void ExportStatuses(const Subject& subject, const StatusTally& tally, Zeros zeros) {
+  for (size_t i = 0; i < std::size(kStatusLabels); ++i) {
+    const uint64_t count = tally.counts()[i].value();
+    if (zeros == Zeros::kLeftOut && count == 0 && static_cast<Status>(i) != Status::kSuccess) {
+      continue;
+    }
+    subject.With("status", kStatusLabels[i])
+        .AddCounter("completions", "Completions written, by status.", count);
+  }
+}
+
+void ExportTraffic(const Subject& subject, const QueueCounters& counters, Zeros zeros) {
+  ExportOpcodes(subject.With("direction", "sent"), counters.sent, zeros);
+  ExportOpcodes(subject.With("direction", "received"), counters.received, zeros);
+  ExportStatuses(subject, counters.statuses, zeros);
+  ExportFields(subject, kQueueCounterFields, counters);
+  for (size_t i = 0; i < counters.drops.size(); ++i) {
+    if (zeros == Zeros::kLeftOut && counters.drops[i].value() == 0) continue;
+    subject.With("cause", RuleFor(static_cast<Drop>(i)).name)
+        .AddCounter("drops", "Packets dropped, by cause.", counters.drops[i].value());
+  }
+  subject.AddHistogram("doorbell_to_completion",
+                       "Samples of the time from a doorbell until its last request completed.",
+                       counters.completion_time);
+}
+
+Subject WithOwner(const Subject& queue, uint32_t client, const ClientNames& names) {
+  const auto name = names.find(client);
+  return queue.With("client", client).With("program", name != names.end() ? name->second : "");
+}
+
+void ExportQp(const Subject& subject, const QpSample& qp, const ClientNames& names) {
+  WithOwner(subject, qp.client, names)
+      .With("type", TypeLabel(qp.type))
+      .With("state", kStateLabels[static_cast<size_t>(qp.state)])
+      .With("port", qp.port)
+      .With("peer", qp.peer ? qp.peer->Name() : "")
+      .With("peer_qp", qp.peer && qp.peer->qp != 0 ? QpLabel(qp.peer->qp) : "")
+      .AddGauge("info", "Whose the QP is, and what it is connected to. Always 1.", 1);
+  ExportFill(subject.With("queue", "send"), qp.send_queue);
+  ExportFill(subject.With("queue", "receive"), qp.receive_queue);
+  ExportTraffic(subject, qp.counters, Zeros::kLeftOut);
+}
+
+void ExportCq(const Subject& subject, const CqSample& cq, const ClientNames& names) {
+  WithOwner(subject, cq.client, names).AddGauge("info", "Whose the CQ is. Always 1.", 1);
+  ExportFill(subject, cq.fill);
+  subject.AddGauge("overrun", "1 if the CQ has overrun.", cq.overrun ? 1 : 0);
+  ExportStatuses(subject, cq.statuses, Zeros::kLeftOut);
+}
+
+void ExportPort(const Subject& subject, const PortSample& port, const PortCounters& counters) {
+  subject.AddGauge("up", "1 if the port is active.", port.active ? 1 : 0);
+  subject.AddGauge("mtu_bytes", "The port's active MTU.", port.mtu);
+  ExportFields(subject, kPortCounterFields, counters);
+}
+
+void ExportDevice(const Subject& subject, const DeviceSample& device) {
+  const DeviceDescription& description = device.description();
+  subject.With("model", description.model)
+      .With("fabric", description.fabric)
+      .With("netns", description.namespace_id)
+      .AddGauge("info", "What the device is, and where. Always 1.", 1);
+  subject.AddGauge("qps", "Queue pairs.", device.qp_count);
+  subject.AddGauge("cqs", "Completion queues.", device.cq_count);
+  subject.AddGauge("mrs", "Memory regions.", device.mr_count);
+  subject.AddGauge("unlisted_queues", "QPs and CQs that have no series of their own.",
+                   static_cast<double>(device.qp_count + device.cq_count -
+                                       std::min<size_t>(device.qp_count + device.cq_count,
+                                                        device.qps.size() + device.cqs.size())));
+  const DeviceCounters& counters = device.counters;
+  for (const auto& field : kCounterFields) {
+    if (field.counter == &DeviceCounters::completions) continue;  // They are given by status.
+    subject.AddCounter(field.name, field.help, (counters.*field.counter).value());
+  }
+  ExportTraffic(subject, counters, Zeros::kKept);
+  for (size_t i = static_cast<size_t>(Fault::kNone) + 1; i < counters.faults.size(); ++i) {
+    subject.With("cause", RuleFor(static_cast<Fault>(i)).name)
+        .AddCounter("errors", "QP failures, by cause.", counters.faults[i].value());
+  }
 }
 
 }  // namespace
 
-std::vector<MetricFamily> Metrics::Collect() const {
-  const Devices devices = inventory_.AllDevices();
-  std::vector<MetricFamily> families = {
-      Gauge("vrnic_devices", "Devices, over all network namespaces.", devices.size()),
-      Gauge("vrnic_clients", "Attached processes.", clients_.All().size()),
-      ByCause<Fault>("vrnic_device_errors_total", "QP failures, by cause.", devices,
-                     &DeviceCounters::faults, static_cast<size_t>(Fault::kNone) + 1),
-      ByCause<Drop>("vrnic_device_drops_total", "Packets dropped, by cause.", devices,
-                    &DeviceCounters::drops, 0)};
-  for (const CounterField& field : kCounterFields) {
-    MetricFamily family{"vrnic_device_" + std::string(field.name) + "_total",
-                        std::string(field.help), MetricType::Counter};
-    for (const auto& device : devices)
-      AddSeries(family, *device, device->counters().*field.counter);
-    families.push_back(std::move(family));
+absl::StatusOr<std::string> MetricsText(const Inventory& inventory, const ClientRegistry& clients,
+                                        uint32_t limit) {
+  VRNIC_ASSIGN_OR_RETURN(const std::vector<DeviceSample> devices,
+                         TakeSurvey(inventory.AllDevices(), {.limit = limit}));
+  ClientNames names;
+  for (const auto& client : clients.All()) names[client->identity().id] = client->identity().name;
+
+  Exposition exposition;
+  const Subject root = exposition.Root();
+  root.With("version", VRNIC_VERSION).AddGauge("build_info", "The daemon's version. Always 1.", 1);
+  root.AddGauge("devices", "Devices, over all network namespaces.", devices.size());
+  root.AddGauge("clients", "Attached processes.", names.size());
+  for (const auto& [method, entry] : clients.verb_times().All()) {
+    const Subject verb = root.Part("verb").With("verb", method);
+    verb.AddHistogram("duration", "Time that the daemon took over a control verb.", entry.time);
+    verb.AddCounter("refusals", "Control verbs that failed.", entry.refusals);
   }
-  return families;
+  for (const DeviceSample& device : devices) {
+    // A name is unique only in its network namespace, so each series has the id too.
+    const Subject owner =
+        root.With("device", device.description().name).With("id", device.description().id);
+    ExportDevice(owner.Part("device"), device);
+    for (const PortSample& port : device.ports) {
+      ExportPort(owner.Part("port").With("port", port.number), port,
+                 device.counters.ports[port.number - 1]);
+    }
+    for (const QpSample& qp : device.qps) {
+      ExportQp(owner.Part("qp").With("qp", QpLabel(qp.number)), qp, names);
+    }
+    for (const CqSample& cq : device.cqs)
+      ExportCq(owner.Part("cq").With("cq", cq.number), cq, names);
+  }
+  return exposition.Text();
 }
 
 }  // namespace vrnic::daemon

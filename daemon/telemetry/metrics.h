@@ -1,25 +1,14 @@
 #pragma once
 
-#include <prometheus/collectable.h>
-#include <prometheus/metric_family.h>
-
-#include <vector>
+#include <string>
 
 #include "daemon/control/client_registry.h"
 
 namespace vrnic::daemon {
 
-// Reads the counters at scrape time. It holds no shard, so a scrape never stalls the datapath.
-class Metrics final : public prometheus::Collectable {
- public:
-  Metrics(const Inventory& inventory, const ClientRegistry& clients)
-      : inventory_(inventory), clients_(clients) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override;
-
- private:
-  const Inventory& inventory_;
-  const ClientRegistry& clients_;
-};
+// All that docs/metrics.md lists, in Prometheus's text format. At most `limit` QPs, and as many
+// CQs, have series of their own.
+absl::StatusOr<std::string> MetricsText(const Inventory& inventory, const ClientRegistry& clients,
+                                        uint32_t limit);
 
 }  // namespace vrnic::daemon

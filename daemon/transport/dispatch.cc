@@ -33,11 +33,6 @@ void DeliverToManagement(Device& device, const Path& path, const Burst& burst) {
   }
 }
 
-void CountArrival(Device& device, const Burst& burst) {
-  device.counters().received_packets.Add(burst.packets);
-  device.counters().received_bytes.Add(burst.bytes());
-}
-
 }  // namespace
 
 void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst) {
@@ -48,7 +43,7 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
 
   if (burst.destination_qp == kMulticastQpn && path.destination.IsMulticast()) {
     const std::span<const Use<QueuePair>> members = device.MembersOf(path.destination);
-    if (!members.empty()) CountArrival(device, burst);
+    if (!members.empty()) device.counters().CountArrival(port, burst.packets, burst.bytes());
     for (const Use<QueuePair>& member : members) {
       const bool blocked = member->blocks_own_multicast() && member->number() == burst.source_qp &&
                            device.port(port).Has(path.source);
@@ -62,7 +57,7 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
       !device.port(port).Has(path.destination)) {
     return device.Count(Drop::kNoRoute, burst.packets);
   }
-  CountArrival(device, burst);
+  device.counters().CountArrival(port, burst.packets, burst.bytes());
   if (burst.destination_qp == kManagementQpn) return DeliverToManagement(device, path, burst);
   QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
   if (qp != nullptr && !qp->migrated() && burst.operation != Operation::kCongestionNotice &&

@@ -123,13 +123,7 @@ void Endpoint::FollowState() {
   if (qp_.draining() && requester_.idle()) qp_.NoteDrained();
 }
 
-bool Endpoint::HasNewWork() {
-  // Before RTS the records may still hold counts from before the last Reset.
-  if (qp_.state() < QpState::kRts) return false;
-  const bool sends = qp_.send_ring() != nullptr && qp_.send_ring()->Refresh();
-  const bool receives = qp_.state() == QpState::kError && qp_.receive_queue().Refresh();
-  return sends || receives;
-}
+bool Endpoint::HasNewWork() { return qp_.HasNewPosts(); }
 
 void Endpoint::Settle() {
   if (qp_.state() < QpState::kRtr) return;

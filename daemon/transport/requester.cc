@@ -16,9 +16,8 @@ constexpr uint32_t kOwnQkey = 0x8000'0000;
 
 Requester::Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
     : qp_(qp),
-      counters_(qp.device().counters()),
-      source_(copies, waiter, counters_),
-      sink_(copies, waiter, counters_),
+      source_(copies, waiter, qp.device().counters()),
+      sink_(copies, waiter, qp.device().counters()),
       sends_(qp) {}
 
 void Requester::Begin(Psn first, std::optional<uint32_t> capacity) {
@@ -127,7 +126,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   const bool sent = turn.Send(own_path ? *own_path : qp_.path(), burst);
   source_.Release();
   if (!sent) return false;
-  if (next_ < sent_) counters_.retransmissions.Add(burst.packets);
+  if (next_ < sent_) qp_.meter().Count(&QueueCounters::retransmissions, burst.packets);
   next_ += numbers;
   if (piece_packets_ != 0 && flight.rule->fetches()) piece_ends_.Push(next_);
   sent_ = std::max(sent_, next_);

@@ -63,7 +63,6 @@ class Requester {
   void StartAckTimer(Instant now);
 
   QueuePair& qp_;
-  DeviceCounters& counters_;
   Dma source_;
   Dma sink_;
 

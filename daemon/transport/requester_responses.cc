@@ -16,7 +16,7 @@ Handled Requester::Accept(const Burst& response, Instant now) {
       std::max(distance, 0) >= static_cast<int64_t>(sent_ - unacknowledged_)) {
     // An acknowledgement of a duplicate is expected, and nothing is lost with it.
     if (response.operation != Operation::kAcknowledge) {
-      qp_.device().Count(Drop::kStaleResponse, response.packets);
+      qp_.meter().CountDrop(Drop::kStaleResponse, response.packets);
     }
     return Handled::kYes;
   }
@@ -51,7 +51,7 @@ void Requester::OnAcknowledge(const Burst& response, uint64_t packet, Instant no
       break;
   }
   if (waiting_for_receiver_) return;
-  counters_.rnr_naks_received.Add();
+  qp_.meter().Count(&QueueCounters::rnr_naks_received);
   const uint32_t allowed = qp_.attributes().rnr_retry;
   if (allowed != kEndlessRnrRetry && !response.paused && rnr_retries_++ >= allowed) {
     return FailOldest(Fault::kRnrRetryExceeded);
@@ -125,7 +125,7 @@ void Requester::OnProgress(uint64_t packet, Instant now) {
 void Requester::OnDeadline() {
   deadline_ = kNever;
   if (std::exchange(waiting_for_receiver_, false)) return;
-  counters_.ack_timeouts.Add();
+  qp_.meter().Count(&QueueCounters::ack_timeouts);
   retrying_ = false;
   Retry();
   window_.OnSilence();

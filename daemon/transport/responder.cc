@@ -11,8 +11,16 @@ namespace {
 constexpr uint32_t kLargestMtu = 4096;
 
 Opcode OpcodeOf(const Burst& request) {
-  if (request.operation == Operation::kWrite) return Opcode::kWriteWithImmediate;
-  if (request.trailer == Trailer::kImmediate) return Opcode::kSendWithImmediate;
+  const bool immediate = request.trailer == Trailer::kImmediate;
+  if (request.operation == Operation::kWrite) {
+    return immediate ? Opcode::kWriteWithImmediate : Opcode::kWrite;
+  }
+  if (request.operation == Operation::kRead) return Opcode::kRead;
+  if (request.operation == Operation::kAtomic) {
+    return request.atomic.kind == AtomicOperation::Kind::kFetchAdd ? Opcode::kFetchAdd
+                                                                   : Opcode::kCompareSwap;
+  }
+  if (immediate) return Opcode::kSendWithImmediate;
   return request.trailer == Trailer::kInvalidate ? Opcode::kSendWithInvalidate : Opcode::kSend;
 }
 
@@ -30,9 +38,8 @@ Responder::Verdict::Verdict(Dma::Outcome outcome, Fault if_failed)
 
 Responder::Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
     : qp_(qp),
-      counters_(qp.device().counters()),
-      sink_(copies, waiter, counters_),
-      source_(copies, waiter, counters_),
+      sink_(copies, waiter, qp.device().counters()),
+      source_(copies, waiter, qp.device().counters()),
       receives_(qp) {}
 
 void Responder::Reset() {
@@ -67,7 +74,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
   const int32_t distance = request.psn.DistanceFrom(expected_);
   if (distance > 0) {
     if (std::exchange(nak_sent_, true)) {
-      qp_.device().Count(Drop::kOutOfSequence, request.packets);
+      qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
     } else {
       qp_.NoteDrop(Drop::kOutOfSequence, request.packets);
       owed_ = {Syndrome::kSequenceError, expected_};
@@ -94,7 +101,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
   } else if (verdict.kind == Verdict::kNoReceive) {
     nak_sent_ = true;
     owed_ = {Syndrome::kReceiverNotReady, expected_, paused};
-    counters_.rnr_naks_sent.Add();
+    qp_.meter().Count(&QueueCounters::rnr_naks_sent);
   } else if (verdict.kind == Verdict::kRefused) {
     Refuse(verdict.fault, expected_);
   }
@@ -137,7 +144,7 @@ Responder::Verdict Responder::OnUnreliable(const Burst& request) {
     expected_ = request.psn;
   } else if (!in_progress_ || request.psn != expected_) {
     in_progress_.reset();
-    qp_.device().Count(Drop::kOutOfSequence, request.packets);
+    qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
     return Verdict::kAccepted;
   }
   const Verdict verdict = Execute(request);
@@ -177,7 +184,7 @@ Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram
     }
     verdict = Scatter(payload);
     if (verdict.kind == Verdict::kAccepted) {
-      counters_.received_messages.Add();
+      qp_.meter().CountReceived(OpcodeOf(datagram), datagram.bytes());
       CompleteReceive(datagram, &path, header);
     }
   }
@@ -214,7 +221,10 @@ Responder::Verdict Responder::Execute(const Burst& request) {
   if (request.last) {
     in_progress_.reset();
     ++message_count_;
-    counters_.received_messages.Add();
+    qp_.meter().CountReceived(OpcodeOf(request),
+                              request.operation == Operation::kRead     ? request.remote_length
+                              : request.operation == Operation::kAtomic ? sizeof(uint64_t)
+                                                                        : stored_);
   }
   return verdict;
 }

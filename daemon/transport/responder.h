@@ -79,7 +79,6 @@ class Responder {
   Burst Reply(Operation operation, Psn psn) const;
 
   QueuePair& qp_;
-  DeviceCounters& counters_;
   Dma sink_;
   Dma source_;
 

@@ -20,7 +20,9 @@ bool SendCursor::HasPosted() const {
 bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
   SendRing* ring = qp_.send_ring();
   const uint32_t posted = ring == nullptr ? 0 : ring->Posted(position_);
-  if (posted == 0 || qp_.paused()) return false;
+  if (posted == 0) return false;
+  qp_.meter().OnLook(*ring);
+  if (qp_.paused()) return false;
   if (posted > ring->size()) {
     ring_broken_ = true;
     qp_.Abort(Fault::kCorruptRing);
@@ -113,8 +115,9 @@ bool SendCursor::Retire(const StartedRequest& started) {
     Complete(started, RuleFor(started.fault).status);
     return false;
   }
-  if (started.rule->operation) qp_.device().counters().sent_messages.Add();
   if (started.signalled) Complete(started, Status::kSuccess);
+  if (started.rule->operation) qp_.meter().CountSent(started.rule->opcode, started.length);
+  qp_.meter().OnRetired(started.position + started.slots, /*succeeded=*/true);
   return true;
 }
 
@@ -124,6 +127,7 @@ void SendCursor::Flush(const StartedRequest& started) {
 }
 
 void SendCursor::Complete(const StartedRequest& started, Status status) {
+  if (status != Status::kSuccess) qp_.meter().OnRetired(started.position + started.slots, false);
   qp_.Complete({.tag = started.tag,
                 .position = started.position,
                 .opcode = started.rule->opcode,
@@ -148,6 +152,7 @@ void SendCursor::FlushPosted() {
                   .opcode = request.opcode,
                   .status = Status::kFlushed});
     position_ += request.slots;
+    qp_.meter().OnRetired(position_, /*succeeded=*/false);
   }
 }
 

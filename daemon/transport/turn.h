@@ -34,8 +34,7 @@ class Turn {
     if (blocked_) return false;
     Spend();
     sent_bytes_ += burst.bytes();
-    counters_.sent_packets.Add(burst.packets);
-    counters_.sent_bytes.Add(burst.bytes());
+    counters_.CountDeparture(path.port, burst.packets, burst.bytes());
     return true;
   }
 

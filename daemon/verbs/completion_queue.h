@@ -7,6 +7,7 @@
 #include "daemon/verbs/object.h"
 #include "daemon/verbs/rings.h"
 #include "daemon/verbs/scheduler.h"
+#include "daemon/verbs/tallies.h"
 
 namespace vrnic::daemon {
 
@@ -55,6 +56,16 @@ class CompletionQueue final : public Object, private Task {
   // Returns false if the CQ has overrun. It then takes nothing more, and its QPs have failed.
   bool Push(Completion& completion);
 
+  // Counts a completion that it has just taken.
+  void Count(Status status) {
+    statuses_.Add(status);
+    last_active_ = now();
+    if (below_high_water_-- != 0) return;
+    // The client may have polled this one already.
+    const Fill fill = Fill::Of(capacity(), std::max(occupancy(), 1U), high_water_);
+    below_high_water_ = fill.high_water - fill.occupancy;
+  }
+
   void Forget(Qpn qp) { ring_->Forget(qp, static_cast<uint32_t>(produced_)); }
 
   absl::Status Resize(SharedBytes entries);
@@ -67,6 +78,10 @@ class CompletionQueue final : public Object, private Task {
   uint32_t occupancy() const { return ring_->Unpolled(static_cast<uint32_t>(produced_)); }
   uint64_t produced() const { return produced_; }
   bool overrun() const { return overrun_; }
+  // Completions that the client has yet to poll.
+  Fill Measure() { return Fill::Of(capacity(), occupancy(), high_water_); }
+  const StatusTally& statuses() const { return statuses_; }
+  Instant last_active() const { return last_active_; }
 
  private:
   enum class Armed : uint8_t { kNo, kForSolicited, kForAny };
@@ -93,6 +108,11 @@ class CompletionQueue final : public Object, private Task {
   uint32_t moderation_count_ = 0;
   Duration moderation_period_{};
   Instant held_until_ = kNever;
+
+  uint32_t high_water_ = 0;
+  uint32_t below_high_water_ = 0;  // So many more cannot pass it, even if none is polled.
+  Instant last_active_{};
+  StatusTally statuses_;
 };
 
 }  // namespace vrnic::daemon

@@ -38,6 +38,7 @@ Device::Device(DeviceDescription description, DeviceHost& host, Observer* observ
       observer_(observer),
       qps_(LowestQpn(description_.serial_base + description_.id),
            description_.card.qp_number_bits) {
+  counters_.ports.resize(description_.ports);
   for (uint32_t number = 1; number <= description_.ports; ++number) {
     const auto port = static_cast<uint8_t>(number);
     ports_.emplace_back(port, description_.link, MacOf(description_, port),
@@ -73,6 +74,7 @@ void Device::SetPortActive(Port& port, bool active) {
   port.set_active(active);
   RaiseEverywhere(active ? EventType::kPortActive : EventType::kPortError, port.number());
   if (active) return;
+  counters_.ports[port.number() - 1].link_downs.Add();
   for (const auto& [number, qp] : qps_) qp->OnPortDown(port.number());
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/verbs/numbers.h"
@@ -19,10 +20,15 @@ class NumberTable {
     while (true) {
       const uint32_t number = next_;
       next_ = next_ + 1 < end_ ? next_ + 1 : lowest_;
-      if (objects_.try_emplace(number, &object).second) return number;
+      if (!objects_.try_emplace(number, &object).second) continue;
+      numbers_.insert(number);
+      return number;
     }
   }
-  void Remove(uint32_t number) { objects_.erase(number); }
+  void Remove(uint32_t number) {
+    objects_.erase(number);
+    numbers_.erase(number);
+  }
 
   T* Find(uint32_t number) const {
     const auto found = objects_.find(number);
@@ -31,12 +37,15 @@ class NumberTable {
 
   auto begin() const { return objects_.begin(); }
   auto end() const { return objects_.end(); }
+  // In order, for a walk that stops and goes on later.
+  const std::set<uint32_t>& numbers() const { return numbers_; }
 
  private:
   uint32_t lowest_;
   uint32_t end_;
   uint32_t next_;
   absl::flat_hash_map<uint32_t, T*> objects_;
+  std::set<uint32_t> numbers_;
 };
 
 }  // namespace vrnic::daemon

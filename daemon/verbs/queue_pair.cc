@@ -95,6 +95,7 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       srq_(spec.srq),
       send_ring_(std::move(send_ring)),
       receive_queue_(std::move(receive_ring)),
+      meter_(device_.counters(), device_.host().scheduler()),
       transport_(device_.host().MakeTransport(*this)) {
   if (device_.description().protocol == Protocol::kIwarp) attributes_.access = kIwarpAccess;
 }
@@ -208,6 +209,7 @@ void QueuePair::Apply(const QpChange& change) {
     path_ = {};
     if (send_ring_ != nullptr) send_ring_->Rewind();
     receive_queue_.Rewind();
+    meter_.Rewind();
   }
 }
 
@@ -232,7 +234,10 @@ void QueuePair::Complete(Completion completion) {
   completion.qp = number_;
   completion.user_index = user_index_;
   completion.pkey_index = static_cast<uint8_t>(attributes_.pkey_index);
-  if (!(completion.received ? receive_cq_ : send_cq_)->Push(completion)) Abort(Fault::kCqOverrun);
+  CompletionQueue& cq = *(completion.received ? receive_cq_ : send_cq_);
+  if (!cq.Push(completion)) return Abort(Fault::kCqOverrun);
+  cq.Count(completion.status);
+  meter_.CountCompletion(completion.status);
 }
 
 void QueuePair::FailSendQueue(Fault fault) {
@@ -256,13 +261,13 @@ void QueuePair::Fail(Fault fault, QpState state) {
 }
 
 void QueuePair::NoteDrop(Drop drop, uint32_t packets) {
-  device_.Count(drop, packets);
+  meter_.CountDrop(drop, packets);
   // What failed a QP says more than the packets that it drops afterwards.
   if (state_ != QpState::kError) last_error_ = RuleFor(drop).explanation;
 }
 
 void QueuePair::NoteRefusal(Fault fault, uint32_t packets) {
-  device_.Count(Drop::kRefusedUnreliable, packets);
+  meter_.CountDrop(Drop::kRefusedUnreliable, packets);
   last_error_ = RuleFor(fault).explanation;
 }
 

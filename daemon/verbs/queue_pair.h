@@ -7,6 +7,7 @@
 #include "daemon/verbs/completion_queue.h"
 #include "daemon/verbs/iwarp.h"
 #include "daemon/verbs/qp_attributes.h"
+#include "daemon/verbs/qp_meter.h"
 #include "daemon/verbs/receive_queue.h"
 #include "daemon/verbs/shared_receive_queue.h"
 
@@ -75,6 +76,14 @@ class QueuePair final : public Object {
   std::optional<Fault> TakeReceive(ReceiveRequest& request) {
     return srq_.get() != nullptr ? srq_->Take(request) : receive_queue_.Take(request);
   }
+  // Whether the client has posted something that needs a turn, since the last look.
+  bool HasNewPosts() {
+    // Before RTS the records may still hold counts from before the last Reset.
+    if (state_ < QpState::kRts) return false;
+    const bool sends = send_ring_ != nullptr && send_ring_->Refresh();
+    if (sends) meter_.OnLook(*send_ring_);
+    return (state_ == QpState::kError && receive_queue_.Refresh()) || sends;
+  }
   void Complete(Completion completion);
   // A work request has been completed with `fault`. Only RC ties the two queues' fates together.
   void FailSendQueue(Fault fault);
@@ -128,6 +137,14 @@ class QueuePair final : public Object {
   SendRing* send_ring() const { return send_ring_.get(); }  // Null if it never sends.
   ReceiveQueue& receive_queue() { return receive_queue_; }
 
+  QpMeter& meter() { return meter_; }
+  Fill MeasureSendQueue() {
+    return send_ring_ != nullptr ? meter_.Measure(*send_ring_, state_ >= QpState::kRts) : Fill();
+  }
+  Fill MeasureReceiveQueue() {
+    return has_srq() ? srq_->Measure() : receive_queue_.Measure(state_ != QpState::kReset);
+  }
+
  private:
   absl::Status ModifyIwarp(const QpChange& change);
   absl::Status CheckValues(const QpChange& change) const;
@@ -163,6 +180,7 @@ class QueuePair final : public Object {
   std::unique_ptr<SendRing> send_ring_;
   ReceiveQueue receive_queue_;
   Path alternate_path_;
+  QpMeter meter_;
   std::unique_ptr<QpTransport> transport_;
 };
 

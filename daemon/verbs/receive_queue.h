@@ -18,6 +18,7 @@ class ReceiveQueue {
     const uint32_t posted = ring_ == nullptr ? 0 : ring_->Posted(position_);
     if (posted == 0) return std::nullopt;
     if (posted > ring_->size()) return Fault::kCorruptRing;
+    high_water_ = std::max(high_water_, posted);
     return ring_->Decode(position_++, request);
   }
 
@@ -29,6 +30,12 @@ class ReceiveQueue {
     return ring_ == nullptr ? 0 : ring_->Posted(position_);
   }
 
+  // Receives that are posted and have not been taken. Unless `live`, the record is not believed.
+  Fill Measure(bool live = true) {
+    if (ring_ == nullptr) return {};
+    return Fill::Of(ring_->size(), live ? ring_->Peek(position_) : 0, high_water_);
+  }
+
   void Rewind() {
     position_ = 0;
     if (ring_ != nullptr) ring_->Rewind();
@@ -37,6 +44,7 @@ class ReceiveQueue {
  private:
   std::unique_ptr<ReceiveRing> ring_;
   uint32_t position_ = 0;
+  uint32_t high_water_ = 0;
 };
 
 }  // namespace vrnic::daemon

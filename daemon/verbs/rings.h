@@ -2,6 +2,7 @@
 // into bytes; cursors, keys, states and errors stay on this side.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,6 +19,20 @@ struct RingMemory {
   SharedBytes extra;   // Likewise. What it holds is up to the format.
 };
 
+// How full a ring is, in entries.
+struct Fill {
+  // `held` comes from the client's record, so it may be anything. It raises `high_water`.
+  static Fill Of(uint32_t depth, uint32_t held, uint32_t& high_water) {
+    held = std::min(held, depth);
+    high_water = std::max(high_water, held);
+    return {depth, held, high_water};
+  }
+
+  uint32_t depth = 0;
+  uint32_t occupancy = 0;
+  uint32_t high_water = 0;
+};
+
 // A ring that the client fills.
 class WorkRing {
  public:
@@ -27,8 +42,11 @@ class WorkRing {
   // The record's cache line is left alone while entries that were seen earlier remain.
   uint32_t Posted(uint32_t position) {
     if (((seen_ - position) & counter_mask_) == 0) seen_ = LoadCounter();
-    return (seen_ - position) & counter_mask_;
+    return Seen(position);
   }
+  // The same as of the last look, and as of now. Neither counts as a look.
+  uint32_t Seen(uint32_t position) const { return (seen_ - position) & counter_mask_; }
+  uint32_t Peek(uint32_t position) const { return (LoadCounter() - position) & counter_mask_; }
   // Looks at the record, and says whether it moved since the last look.
   bool Refresh() {
     const uint32_t counter = LoadCounter();

@@ -28,6 +28,7 @@ class SharedReceiveQueue final : public Object {
   std::optional<Fault> Take(ReceiveRequest& request);
 
   absl::Status ArmLimit(uint32_t limit);
+  Fill Measure() { return queue_.Measure(); }
 
   const ProtectionDomain& domain() const { return *domain_; }
   uint32_t number() const { return number_; }

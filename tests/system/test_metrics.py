@@ -1,94 +1,115 @@
-"""/metrics, and what the counters count."""
+"""/metrics, /healthz and /readyz, and what the counters count."""
 
-import http.client
 import re
-import shutil
 import subprocess
 
 import harness
+import watching
 
 MESSAGES = 100
 SIZE = 4096
 MTU = 1024
 
 
-class Metrics(harness.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.require("ibv_rc_pingpong")
-        self.port = harness.free_port()
-        self.host = self.private_host(
-            "--model", "mlx5", "--model", "mlx5", "--http", f"127.0.0.1:{self.port}"
-        )
-
-    def scrape(self):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=harness.PATIENCE)
-        self.addCleanup(connection.close)
-        connection.request("GET", "/metrics")
-        response = connection.getresponse()
-        self.assertEqual(response.status, 200)
-        return response.read().decode()
-
-    def samples(self, metric, device):
-        """The values of a device's metric, by cause; or under None if it has no such label."""
-        found = {}
-        for text, value in re.findall(rf"^{metric}{{(.*)}} (\S+)$", self.scrape(), re.M):
-            labels = dict(re.findall(r'(\w+)="([^"]*)"', text))
-            if labels["device"] == device and (float(value) or "cause" not in labels):
-                found[labels.get("cause")] = float(value)
-        return found
-
-    def exchange(self):
+class Metrics(watching.TestCase):
+    def test_counters_equal_a_known_workload(self):
         self.host.pair(
             *("ibv_rc_pingpong", "-g", 0, "-n", MESSAGES, "-s", SIZE, "-m", MTU),
             server=("-d", "mlx5_0"),
             client=("-d", "mlx5_1"),
         )
-
-    def send_too_much(self):
-        port = harness.free_port()
-        pingpong = ("ibv_rc_pingpong", "-g", 0, "-p", port)
-        server = self.host.start(*pingpong, "-d", "mlx5_0", "-s", 64)
-        server.wait_for_listener(port)
-        self.host.run(*pingpong, "-d", "mlx5_1", "-s", 128, "127.0.0.1", status=1)
-        server.finish(1)
-
-    def test_counters_equal_a_known_workload(self):
-        self.exchange()
-        expected = {
-            "sent_messages": MESSAGES,
-            "received_messages": MESSAGES,
+        on_port = {
             "sent_bytes": MESSAGES * SIZE,
             "received_bytes": MESSAGES * SIZE,
             "sent_packets": MESSAGES * (SIZE // MTU + 1),  # With one acknowledgement each.
             "received_packets": MESSAGES * (SIZE // MTU + 1),
+        }
+        expected = on_port | {
+            "sent_messages": MESSAGES,
+            "received_messages": MESSAGES,
+            "doorbells": MESSAGES,
             "completions": 2 * MESSAGES,
             "retransmissions": 0,
             "rnr_naks_sent": 0,
         }
         for device in ("mlx5_0", "mlx5_1"):
+
+            def total(name, device=device, **labels):
+                return self.total(f"vrnic_{name}", device=device, **labels)
+
             counters = self.host.counters(device)
             self.assertEqual({name: counters[name] for name in expected}, expected)
             self.assertEqual(
                 counters["mapped_bytes"] + counters["copied_bytes"], 2 * MESSAGES * SIZE
             )
-            for name, value in counters.items():
-                self.assertEqual(self.samples(f"vrnic_device_{name}_total", device), {None: value})
+            self.assertEqual({name: total(f"device_{name}_total") for name in counters}, counters)
+            self.assertEqual({name: total(f"port_{name}_total") for name in on_port}, on_port)
+            for direction in ("sent", "received"):
+                sends = {"direction": direction, "opcode": "send"}
+                self.assertEqual(total("device_messages_total", **sends), MESSAGES)
+                self.assertEqual(total("device_message_bytes_total", **sends), MESSAGES * SIZE)
+            self.assertEqual(total("device_completions_total", status="success"), 2 * MESSAGES)
+            self.assertEqual(total("device_doorbell_to_completion_seconds_count"), MESSAGES)
+        self.assertEqual(self.total("vrnic_verb_duration_seconds_count", verb="CreateQp"), 2)
 
-    def test_errors_are_counted_by_cause(self):
+    def test_errors_are_counted_by_cause_and_status(self):
         self.send_too_much()
         for device in self.host.query("device", "list"):
             self.assertTrue(device["errors"], device["name"])
+            series = self.series("vrnic_device_errors_total", device=device["name"])
+            self.assertEqual({labels["cause"]: n for labels, n in series if n}, device["errors"])
+        for device, status in (("mlx5_0", "loc_len_err"), ("mlx5_1", "rem_inv_req_err")):
             self.assertEqual(
-                self.samples("vrnic_device_errors_total", device["name"]), device["errors"]
+                self.total("vrnic_device_completions_total", device=device, status=status), 1
             )
 
-    def test_promtool_finds_no_fault(self):
-        promtool = shutil.which("promtool") or shutil.which(harness.BUILD / "tools/promtool")
-        if not promtool:
-            self.cannot_run("promtool is missing; `tests/run.sh install` fetches it")
+    def test_port_going_down_shows(self):
+        self.host.run("vrnic", "port", "down", "mlx5_1", 1)
+        self.assertEqual([up for _, up in self.series("vrnic_port_up")], [1, 0])
+        self.assertEqual([n for _, n in self.series("vrnic_port_link_downs_total")], [0, 1])
+
+    def test_series_of_qps_are_capped_and_leave_with_them(self):
+        programs = self.stream("ib_write_bw", "-q", 130, "-s", 64, "-t", 4)
+        self.assertEqual(self.total("vrnic_device_qps"), 260)
+        self.assertEqual(self.total("vrnic_qp_info"), 256)
+        self.assertEqual(self.total("vrnic_device_unlisted_queues"), 4)
+        self.assertEqual(self.total("vrnic_qp_info", query="?limit=300"), 260)
+        self.assertNotRegex(self.scrape("?limit=0"), "vrnic_qp_|vrnic_cq_")
+        for program in programs:
+            program.discard()
+        harness.wait_until(lambda: self.total("vrnic_device_cqs") == 0, "the queues went")
+        self.assertNotRegex(self.scrape(), "vrnic_qp_|vrnic_cq_")
+        self.assertGreater(self.total("vrnic_device_messages_total", opcode="write"), 0)
+
+    def test_promtool_finds_no_fault_and_each_metric_is_documented(self):
+        promtool = self.tool("promtool")
         self.send_too_much()
+        self.stream(self.disguised("ib_write_bw", 'a"b\\c}'), "-t", 1)
+        text = self.scrape()
         verdict = subprocess.run(
-            [promtool, "check", "metrics"], input=self.scrape(), capture_output=True, text=True
+            [promtool, "check", "metrics"], input=text, capture_output=True, text=True
         )
         self.assertEqual((verdict.returncode, verdict.stdout + verdict.stderr), (0, ""))
+        self.assertIn(r'program="a\"b\\c}"', text)
+        manual = (harness.SOURCE / "docs/metrics.md").read_text()
+        for name in re.findall(r"^# TYPE vrnic_(?:device_|port_|qp_|cq_)?(\w+)", text, re.M):
+            self.assertRegex(manual, f"`(vrnic_)?{name}`")
+
+    def test_probes_answer_and_bad_requests_are_refused(self):
+        harness.wait_until(lambda: watching.fetch(self.port, "/readyz").status == 200, "ready")
+        for method, path, status, words in (
+            ("GET", "/healthz", 200, "ok"),
+            ("GET", "/", 200, "<title>vrnic"),
+            ("GET", "/chart.min.js", 200, "Chart.js"),
+            ("GET", "/metrics?limit=many", 400, "whole number"),
+            ("GET", "/metrics?limit=1025", 400, "1024 at most"),
+            ("GET", "/data?device=99", 404, "no device"),
+            ("GET", "/../CMakeLists.txt", 404, "/metrics"),
+            ("GET", "/" + "x" * 8000, 404, ""),
+            ("POST", "/data", 405, "nothing can be changed"),
+            ("DELETE", "/metrics", 405, "nothing can be changed"),
+        ):
+            with self.subTest(method=method, path=path[:40]):
+                response = watching.fetch(self.port, path, method)
+                self.assertEqual(response.status, status)
+                self.assertIn(words, response.text)

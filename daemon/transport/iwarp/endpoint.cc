@@ -20,7 +20,7 @@ IwarpEndpoint::~IwarpEndpoint() {
 
 void IwarpEndpoint::Begin(std::unique_ptr<Stream> stream, const StreamTerms& terms, Fault fault,
                           EndHandler on_end) {
-  Connection& connection = connection_.emplace(std::move(stream), qp_.device().counters());
+  Connection& connection = connection_.emplace(std::move(stream), qp_.device().counters(), port());
   connection.on_end = std::move(on_end);
   connection.stream->Serve(*this);
   status_ = {.terms = terms, .awaits_first_message = !terms.initiator};
@@ -51,12 +51,7 @@ void IwarpEndpoint::Run() {
   if (qp_.state() == QpState::kError) Flush();
 }
 
-bool IwarpEndpoint::HasNewWork() {
-  if (qp_.state() < QpState::kRts) return false;
-  const bool sends = qp_.send_ring() != nullptr && qp_.send_ring()->Refresh();
-  const bool receives = qp_.state() == QpState::kError && qp_.receive_queue().Refresh();
-  return sends || receives;
-}
+bool IwarpEndpoint::HasNewWork() { return qp_.HasNewPosts(); }
 
 void IwarpEndpoint::OnModified(QpState previous) {
   const QpState state = qp_.state();
@@ -79,7 +74,7 @@ void IwarpEndpoint::OnModified(QpState previous) {
 // Nothing moves while the port is down, and TCP gives up in the end.
 bool IwarpEndpoint::AwaitsPort() {
   Instant& deadline = connection_->port_deadline;
-  if (qp_.device().port(static_cast<uint8_t>(qp_.attributes().port)).active()) {
+  if (qp_.device().port(port()).active()) {
     deadline = kNever;
     return false;
   }
@@ -90,7 +85,6 @@ bool IwarpEndpoint::AwaitsPort() {
 
 void IwarpEndpoint::Receive() {
   Connection& connection = *connection_;
-  DeviceCounters& counters = qp_.device().counters();
   int64_t bytes = kMaxBurstBytes;
   for (int left = kArrivalsPerTurn; left != 0 && bytes > 0; --left) {
     const Stream::Arrival* arrival = connection.stream->Peek();
@@ -114,8 +108,7 @@ void IwarpEndpoint::Receive() {
       if (placement != Fault::kNone) Refuse(*placement, &segment, segment.tagged());
     }
     bytes -= segment.bytes();
-    counters.received_packets.Add(segment.count);
-    counters.received_bytes.Add(segment.bytes());
+    qp_.device().counters().CountArrival(port(), segment.count, segment.bytes());
     connection.stream->Pop();
   }
   Wake();
@@ -139,7 +132,6 @@ Placement IwarpEndpoint::Place(const Segment& segment) {
       is_response ? sender_.OnResponse(segment) : receiver_.OnRequest(segment);
   if (placement != Fault::kNone || !segment.last) return placement;
   if (rule.queue) ++expected[*rule.queue];
-  if (!is_response) qp_.device().counters().received_messages.Add();
   return placement;
 }
 

@@ -37,9 +37,11 @@ class IwarpEndpoint final : public QpTransport, private CopyWaiter {
   const IwarpStatus* iwarp_status() const override { return status_ ? &*status_ : nullptr; }
 
  private:
+  uint8_t port() const { return static_cast<uint8_t>(qp_.attributes().port); }
+
   struct Connection {
-    Connection(std::unique_ptr<Stream> carrier, DeviceCounters& counters)
-        : stream(std::move(carrier)), outlet(*stream, counters) {}
+    Connection(std::unique_ptr<Stream> carrier, DeviceCounters& counters, uint8_t port)
+        : stream(std::move(carrier)), outlet(*stream, counters, port) {}
 
     std::unique_ptr<Stream> stream;
     StreamOutlet outlet;

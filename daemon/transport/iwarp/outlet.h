@@ -20,7 +20,8 @@ class MessageNumbers {
 
 class StreamOutlet {
  public:
-  StreamOutlet(Stream& stream, DeviceCounters& counters) : stream_(stream), counters_(counters) {}
+  StreamOutlet(Stream& stream, DeviceCounters& counters, uint8_t port)
+      : stream_(stream), counters_(counters), port_(port) {}
 
   void BeginTurn() {
     steps_ = 32;
@@ -43,8 +44,7 @@ class StreamOutlet {
     ++sent_;
     Spend();
     bytes_ -= segment.bytes();
-    counters_.sent_packets.Add(segment.count);
-    counters_.sent_bytes.Add(segment.bytes());
+    counters_.CountDeparture(port_, segment.count, segment.bytes());
     return true;
   }
   // A message that is only an RDMAP header.
@@ -60,6 +60,7 @@ class StreamOutlet {
  private:
   Stream& stream_;
   DeviceCounters& counters_;
+  uint8_t port_;
   MessageNumbers numbers_;
   uint64_t sent_ = 0;
   int steps_ = 0;

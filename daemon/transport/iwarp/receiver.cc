@@ -26,7 +26,7 @@ Placement IwarpReceiver::OnRequest(const Segment& request) {
   const ReadyToReceive ready = std::exchange(ready_, ReadyToReceive::kNone);
   switch (request.opcode) {
     case RdmapOpcode::kWrite:
-      return OnWrite(request);
+      return OnWrite(request, ready == ReadyToReceive::kWrite);
     case RdmapOpcode::kReadRequest:
       return OnRead(request, ready == ReadyToReceive::kRead);
     case RdmapOpcode::kAtomicRequest:
@@ -60,13 +60,15 @@ Placement IwarpReceiver::OnSend(const Segment& send) {
   if (!send.last) return placement;
 
   if (invalidates) InvalidateRemotely(qp_, send.stag);
-  receives_.Complete({.opcode = invalidates  ? Opcode::kSendWithInvalidate
-                                : immediate_ ? Opcode::kSendWithImmediate
-                                             : Opcode::kSend,
+  const Opcode opcode = invalidates  ? Opcode::kSendWithInvalidate
+                        : immediate_ ? Opcode::kSendWithImmediate
+                                     : Opcode::kSend;
+  receives_.Complete({.opcode = opcode,
                       .solicited = rule.solicited,
                       .length = stored_,
                       .immediate = immediate_.value_or(0),
                       .invalidated = invalidates ? send.stag : Key{}});
+  qp_.meter().CountReceived(opcode, stored_);
   stored_ = written_ = 0;
   immediate_.reset();
   return placement;
@@ -85,11 +87,13 @@ Placement IwarpReceiver::OnImmediate(const Segment& segment) {
                       .solicited = RuleFor(segment.opcode).solicited,
                       .length = std::exchange(written_, 0),
                       .immediate = data.value});
+  // Its bytes have been counted, since nothing told their Write from a plain one.
+  qp_.meter().CountReceived(Opcode::kWriteWithImmediate, 0);
   return Fault::kNone;
 }
 
 // Each segment is checked by itself, so a Write that ends out of bounds may have begun.
-Placement IwarpReceiver::OnWrite(const Segment& write) {
+Placement IwarpReceiver::OnWrite(const Segment& write, bool greeting) {
   // One of no bytes needs no valid STag (RFC 5041, 5.2).
   if (write.bytes() != 0) {
     if (!Includes(qp_.attributes().access, Access::kRemoteWrite)) return Fault::kOperationDisabled;
@@ -103,6 +107,7 @@ Placement IwarpReceiver::OnWrite(const Segment& write) {
   }
   written_ = (writing_ ? written_ : 0) + write.bytes();
   writing_ = !write.last;
+  if (write.last && !greeting) qp_.meter().CountReceived(Opcode::kWrite, written_);
   return Fault::kNone;
 }
 
@@ -119,7 +124,9 @@ Placement IwarpReceiver::OnRead(const Segment& segment, bool greeting) {
   } else if (!greeting) {
     fault = Admit(Access::kNone);
   }
-  if (fault == Fault::kNone) responses_.Push({segment.number, read});
+  if (fault != Fault::kNone) return fault;
+  responses_.Push({segment.number, read});
+  if (!greeting) qp_.meter().CountReceived(Opcode::kRead, read.length);
   return fault;
 }
 
@@ -147,7 +154,9 @@ Placement IwarpReceiver::OnAtomic(const Segment& segment) {
   AtomicResponseHeader response{.identifier = atomic.identifier};
   const Placement placement =
       PlacementOf(sink_.Update(slice, operation, response.original), Fault::kRemoteMemoryGone);
-  if (placement == Fault::kNone) responses_.Push({.number = segment.number, .atomic = response});
+  if (placement != Fault::kNone) return placement;
+  responses_.Push({.number = segment.number, .atomic = response});
+  qp_.meter().CountReceived(adds ? Opcode::kFetchAdd : Opcode::kCompareSwap, sizeof(uint64_t));
   return placement;
 }
 

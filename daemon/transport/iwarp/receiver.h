@@ -46,7 +46,7 @@ class IwarpReceiver {
 
   Placement OnSend(const Segment& send);
   Placement OnImmediate(const Segment& segment);
-  Placement OnWrite(const Segment& write);
+  Placement OnWrite(const Segment& write, bool greeting);
   Placement OnRead(const Segment& segment, bool greeting);
   Placement OnAtomic(const Segment& segment);
   Fault HoldReceive();
