@@ -8,6 +8,7 @@
 #include "clients/cli/inspect.h"
 #include "clients/cli/models.h"
 #include "clients/cli/run.h"
+#include "clients/cli/top.h"
 #include "proto/ipc/status.h"
 
 namespace vrnic::cli {
@@ -48,6 +49,9 @@ class CommandLine {
     for (const Resource& resource : Resources()) AddList(resource);
     AddDeviceShow();
     AddModel();
+    AddTopCommand(app_, [this](const absl::Status& status) {
+      exit_status_ = status.ok() ? 0 : Complain(status, kExitFailure);
+    });
     AddChangeCommands(app_, [this](CLI::App& parent, const std::string& name,
                                    const std::string& description, const Answer& answer) {
       return AddQuery(parent, name, description, [this, answer] { return answer(json_); });
@@ -78,7 +82,8 @@ class CommandLine {
         ->type_name("N")
         ->check(CLI::PositiveNumber);
     run->add_flag("--wire", run_.daemon.wire, "Reach other machines, with RoCEv2 and iWARP");
-    run->add_option("--http", run_.daemon.http, "Serve /metrics there")->type_name("HOST:PORT");
+    run->add_option("--http", run_.daemon.http, "Serve the dashboard and /metrics there")
+        ->type_name("HOST:PORT");
     run->allow_extras();
     run->callback([this, run] {
       if (run_.command.empty()) {

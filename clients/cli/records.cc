@@ -13,11 +13,6 @@
 namespace vrnic::cli {
 namespace {
 
-// "QP_STATE_SQ_ERROR" is "sq_error".
-std::string EnumWord(const std::string& name, absl::string_view prefix) {
-  return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
-}
-
 // In groups of four digits, as sysfs shows GUIDs and GIDs.
 std::string Grouped(const std::string& hex) {
   return absl::StrJoin(absl::StrSplit(hex, absl::ByLength(4)), ":");
@@ -95,6 +90,10 @@ Json OfOwner(const v1::Owner& owner, const Json& fields) {
 }
 
 }  // namespace
+
+std::string EnumWord(const std::string& name, absl::string_view prefix) {
+  return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
+}
 
 Json Record(const v1::DeviceStatus& status) {
   const v1::Device& device = status.device();

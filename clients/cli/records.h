@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "vrnic/v1/admin.pb.h"
 
 namespace vrnic::cli {
@@ -20,6 +21,9 @@ Json Record(const v1::Qp& qp);
 Json Record(const v1::Cq& cq);
 Json Record(const v1::Mr& mr);
 Json Record(const v1::Model& model);
+
+// "QP_STATE_SQ_ERROR" is "sq_error".
+std::string EnumWord(const std::string& name, absl::string_view prefix);
 
 // Each word that `features` may have.
 std::vector<std::string> AllFeatureWords();
