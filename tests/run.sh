@@ -30,13 +30,14 @@ ctest_arguments=("${@:2}")
 
 passed=0 failed=0 skipped=0
 
-# Debian ships promtool only with the Prometheus server, which installing would start.
-unpack_promtool() (
-  command -v promtool >/dev/null || [[ -x build/tools/promtool ]] && exit
+# Installing Debian's Prometheus would start it as a service, so its two programs are unpacked.
+unpack_prometheus() (
+  command -v prometheus >/dev/null || [[ -x build/tools/prometheus ]] && exit
   mkdir -p build/tools && cd build/tools || exit
   download() { apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus; }
   download || { ((EUID == 0)) && apt-get -qq update && download; } || exit
-  dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+  dpkg-deb --fsys-tarfile prometheus_*.deb |
+    tar -x --strip-components=3 ./usr/bin/promtool ./usr/bin/prometheus
   rm prometheus_*.deb
 )
 
@@ -81,7 +82,7 @@ run_stage() {
   case $1 in
     install)
       deploy/install-packages.sh build run test || return
-      unpack_promtool || echo "promtool could not be fetched, so its test cannot run." >&2
+      unpack_prometheus || echo "Prometheus could not be fetched, so its tests cannot run." >&2
       ;;
     lint) build release all && tests/lint.sh ;;
     release)
