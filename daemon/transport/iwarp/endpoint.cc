@@ -36,6 +36,7 @@ void IwarpEndpoint::Begin(std::unique_ptr<Stream> stream, const StreamTerms& ter
 void IwarpEndpoint::Run() {
   if (connection_ && !AwaitsPort()) {
     Receive();
+    Retire();
     Transmit();
     connection_->stream->Flush();
     Conclude();
@@ -78,7 +79,8 @@ bool IwarpEndpoint::AwaitsPort() {
     deadline = kNever;
     return false;
   }
-  deadline = std::min(deadline, now() + kPatience);
+  // The stream must not keep the buffers of a QP that has failed.
+  deadline = std::min(deadline, qp_.state() == QpState::kError ? now() : now() + kPatience);
   WakeBy(now() + kPortLookInterval);
   return true;
 }
@@ -179,14 +181,15 @@ void IwarpEndpoint::OnTerminate(const Segment& segment) {
 }
 
 // In Terminate it waits, since a request that has failed would take the QP on to Error.
-void IwarpEndpoint::Retire() {
-  if (qp_.state() != QpState::kSqError) sender_.Retire(connection_->stream->released());
+bool IwarpEndpoint::Retire() {
+  return qp_.state() != QpState::kSqError && sender_.Retire(connection_->stream->released());
 }
 
 void IwarpEndpoint::Conclude() {
   Connection& connection = *connection_;
   const uint64_t released = connection.stream->released();
-  Retire();
+  // A request may have waited for those that complete now.
+  if (Retire() && sender_.HasPosted()) Wake();
   if (connection.ending == Stream::Ending::kLost) return End(connection.ending);
   if (connection.ending == Stream::Ending::kClosed && qp_.state() == QpState::kRts) {
     qp_.Enter(QpState::kSqd);

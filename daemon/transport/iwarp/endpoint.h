@@ -62,7 +62,7 @@ class IwarpEndpoint final : public QpTransport, private CopyWaiter {
   void Transmit();
   void Refuse(Fault fault, const Segment* culprit, bool tagged);
   void OnTerminate(const Segment& segment);
-  void Retire();
+  bool Retire();
   // Takes the connection as far towards its end as it can go now.
   void Conclude();
   void Close();

@@ -223,11 +223,13 @@ void IwarpSender::Blame(const TerminateHeader& terminate) {
       terminate.refuses_access() ? Fault::kPeerAccessError : Fault::kPeerInvalidRequest;
 }
 
-void IwarpSender::Retire(uint64_t released) {
+bool IwarpSender::Retire(uint64_t released) {
+  const size_t before = flights_.size();
   while (!flights_.empty() && qp_.state() != QpState::kError &&
          (flights_.front().fault != Fault::kNone || flights_.front().end <= released)) {
     sends_.Retire(flights_.Pop());
   }
+  return flights_.size() != before;
 }
 
 void IwarpSender::Flush() {

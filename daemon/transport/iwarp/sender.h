@@ -24,7 +24,8 @@ class IwarpSender {
   // Fails the READ or the atomic that the peer's Terminate blames, if there is one.
   void Blame(const TerminateHeader& terminate);
   // Completes what is finished, now that the stream has `released` so many segments.
-  void Retire(uint64_t released);
+  // Returns whether there was any.
+  bool Retire(uint64_t released);
   // Completes all that is outstanding or posted as flushed.
   void Flush();
 
