@@ -17,13 +17,18 @@ struct AtomicOperation {
   enum class Kind : uint8_t { kCompareSwap, kFetchAdd };
 
   uint64_t Apply(uint64_t original) const {
-    if (kind == Kind::kFetchAdd) return original + swap_or_add;
-    return original == compare ? swap_or_add : original;
+    if (kind == Kind::kFetchAdd) {
+      return ((original & ~mask) + (swap_or_add & ~mask)) ^ ((original ^ swap_or_add) & mask);
+    }
+    if (((original ^ compare) & ~uncompared) != 0) return original;
+    return (original & mask) | (swap_or_add & ~mask);
   }
 
   Kind kind;
   uint64_t swap_or_add;
   uint64_t compare;
+  uint64_t mask = 0;  // The bits from which an addition carries nothing, or that a swap keeps.
+  uint64_t uncompared = 0;
 };
 
 class CopyWaiter {

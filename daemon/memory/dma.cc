@@ -78,7 +78,11 @@ Dma::Outcome Dma::Update(const Slice& word, const AtomicOperation& operation, ui
   const Piece piece = PieceOf(word, 0);
   if (piece.mapped != nullptr && piece.length == sizeof original) {
     const std::atomic_ref target(*reinterpret_cast<uint64_t*>(piece.mapped));
-    if (operation.kind == AtomicOperation::Kind::kFetchAdd) {
+    if ((operation.mask | operation.uncompared) != 0) [[unlikely]] {
+      original = target.load();
+      while (!target.compare_exchange_weak(original, operation.Apply(original))) {
+      }
+    } else if (operation.kind == AtomicOperation::Kind::kFetchAdd) {
       original = target.fetch_add(operation.swap_or_add);
     } else {
       original = operation.compare;

@@ -150,7 +150,9 @@ Placement IwarpReceiver::OnAtomic(const Segment& segment) {
   const AtomicOperation operation{
       .kind = adds ? AtomicOperation::Kind::kFetchAdd : AtomicOperation::Kind::kCompareSwap,
       .swap_or_add = atomic.swap_or_add,
-      .compare = atomic.compare};
+      .compare = atomic.compare,
+      .mask = adds ? atomic.swap_or_add_mask : ~atomic.swap_or_add_mask,
+      .uncompared = adds ? 0 : ~atomic.compare_mask};
   AtomicResponseHeader response{.identifier = atomic.identifier};
   const Placement placement =
       PlacementOf(sink_.Update(slice, operation, response.original), Fault::kRemoteMemoryGone);
