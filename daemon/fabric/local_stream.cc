@@ -18,7 +18,7 @@ constexpr uint32_t kLocalSegmentBytes = 4096;
 struct CarriedSegment {
   Segment segment;
   HeldPayload held;
-  std::array<std::byte, 96> few;  // In place of that, if they are fleeting and fit.
+  std::array<std::byte, 96> few;  // In place of that, if they fit.
 };
 
 // What one end sends, and how it is woken.
@@ -79,12 +79,13 @@ class LocalStream final : public Stream {
   const Arrival* Peek() override {
     const bool gone = other_.gone;
     const bool closed = other_.closed;
-    // The bytes of a peer that did not close are its program's again.
-    if (deaf_ || (gone && !closed)) {
+    const CarriedSegment* carried = other_.queue.Front();
+    const Region* source = carried != nullptr ? carried->segment.payload.region : nullptr;
+    // The bytes of a peer that did not close, or has deregistered them, are its program's again.
+    if (deaf_ || (gone && !closed) || (source != nullptr && source->abandoned())) {
       ending_ = Ending::kLost;
       return nullptr;
     }
-    const CarriedSegment* carried = other_.queue.Front();
     if (carried == nullptr) {
       if (closed) ending_ = Ending::kClosed;
       return nullptr;
@@ -109,8 +110,9 @@ class LocalStream final : public Stream {
   void Push(const Segment& segment) {
     CarriedSegment carried{.segment = segment};
     const Payload& payload = segment.payload;
-    if (payload.region == nullptr && payload.owner == nullptr &&
-        payload.bytes.size() <= carried.few.size()) {
+    // So a short message holds nothing that another thread counts too.
+    if (payload.bytes.size() <= carried.few.size()) {
+      carried.segment.payload.region = nullptr;
       std::ranges::copy(payload.bytes, carried.few.begin());
     } else {
       carried.held = HeldPayload(payload, *site_.buffers);

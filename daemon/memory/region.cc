@@ -67,7 +67,6 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Create(std::shared_ptr<ClientMem
 
 void Region::Retire(std::shared_ptr<Region> region) {
   using Clock = std::chrono::steady_clock;
-  region->retired_ = true;
   const std::shared_ptr<ClientMemory> memory = region->memory_;
   const std::weak_ptr<Region> watch = region;
   region.reset();
@@ -76,7 +75,10 @@ void Region::Retire(std::shared_ptr<Region> region) {
   const Clock::time_point began = Clock::now();
   while (!watch.expired()) {
     const std::chrono::seconds patience(memory->stalled_copies() > 0 ? 20 : 1);
-    if (Clock::now() - began > patience) return;
+    if (Clock::now() - began > patience) {
+      if (const std::shared_ptr<Region> held = watch.lock()) held->abandoned_ = true;
+      return;
+    }
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
 }
