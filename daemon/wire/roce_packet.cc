@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include <algorithm>
+#include <cstring>
 #include <bit>
 #include <cstring>
 
@@ -210,7 +211,7 @@ void EncodeRocePacket(const Burst& packet, const UdpEnds& ends, uint16_t ip_id,
                       std::span<std::byte> into) {
   const std::span<std::byte> covered = into.first(into.size() - kIcrcBytes);
   BigEndianWriter fields(into.data());
-  auto rest = covered.begin() + kBthBytes;
+  std::span<std::byte> rest = covered.subspan(kBthBytes);
   if (packet.operation == Operation::kCongestionNotice) {
     PutBth(packet, kCnpOpcode, fields);
   } else {
@@ -220,11 +221,12 @@ void EncodeRocePacket(const Burst& packet, const UdpEnds& ends, uint16_t ip_id,
     PutBth(packet, service->second | opcode.code, fields);
     PutExtensions(packet, opcode, fields);
     // The CRC is of this copy, since the program may change the original at any moment.
-    rest = std::ranges::copy(packet.payload.bytes,
-                             covered.subspan(opcode.HeaderBytes(packet.service)).begin())
-               .out;
+    const std::span<const std::byte> payload = packet.payload.bytes;
+    rest = covered.subspan(opcode.HeaderBytes(packet.service));
+    if (!payload.empty()) memcpy(rest.data(), payload.data(), payload.size());
+    rest = rest.subspan(payload.size());
   }
-  std::fill(rest, covered.end(), std::byte{0});
+  std::ranges::fill(rest, std::byte{0});
   SealWithIcrc(into, ends, ip_id);
 }
 
