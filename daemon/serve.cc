@@ -8,6 +8,7 @@
 #include "daemon/control/agent_keeper.h"
 #include "daemon/control/attach_server.h"
 #include "daemon/control/cm_host.h"
+#include "daemon/control/fault_host.h"
 #include "daemon/control/rpc_server.h"
 #include "daemon/control/runtime_folder.h"
 #include "daemon/telemetry/http_server.h"
@@ -64,6 +65,7 @@ absl::Status Serve(const Options& options) {
                          Inventory::Create(*engine, options.devices, options.wire));
   CmHost cm(*engine, *inventory);
   ClientRegistry clients(*inventory, [] { kill(getpid(), kIdleSignal); });
+  FaultHost faults(*inventory, clients, cm);
 
   std::unique_ptr<HttpServer> http;
   if (!options.http_address.empty()) {
@@ -72,8 +74,9 @@ absl::Status Serve(const Options& options) {
     spdlog::info("the dashboard is at http://{0}/, and metrics are at http://{0}/metrics",
                  http->address());
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto rpc, RpcServer::Start(folder.path(), *inventory, clients, cm,
-                                                          http != nullptr ? http->address() : ""));
+  VRNIC_ASSIGN_OR_RETURN(const auto rpc,
+                         RpcServer::Start(folder.path(), *inventory, clients, cm, faults,
+                                          http != nullptr ? http->address() : ""));
   std::optional<AgentKeeper> agent;
   if (const std::string program = AgentKeeper::FindProgram(); !program.empty()) {
     VRNIC_ASSIGN_OR_RETURN(ipc::UniqueFd listener, folder.Listen(abi::kAgentSocket));

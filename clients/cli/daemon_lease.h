@@ -31,6 +31,8 @@ class DaemonLease {
   ~DaemonLease();
 
   const std::string& runtime_dir() const { return runtime_dir_; }
+  bool is_private() const { return private_; }
+  uint32_t client() const { return attachment_->client_id(); }
   int socket() const { return attachment_->socket(); }  // Hangs up when the daemon has gone.
 
   // One line on the end of a daemon that has gone.

@@ -52,10 +52,12 @@ class CommandLine {
     AddTopCommand(app_, [this](const absl::Status& status) {
       exit_status_ = status.ok() ? 0 : Complain(status, kExitFailure);
     });
-    AddChangeCommands(app_, [this](CLI::App& parent, const std::string& name,
-                                   const std::string& description, const Answer& answer) {
+    const AddAnswer add = [this](CLI::App& parent, const std::string& name,
+                                 const std::string& description, const Answer& answer) {
       return AddQuery(parent, name, description, [this, answer] { return answer(json_); });
-    });
+    };
+    AddChangeCommands(app_, add);
+    AddFaultCommands(app_, add);
   }
 
   int Execute(std::span<char*> arguments) {
@@ -84,6 +86,7 @@ class CommandLine {
     run->add_flag("--wire", run_.daemon.wire, "Reach other machines, with RoCEv2 and iWARP");
     run->add_option("--http", run_.daemon.http, "Serve the dashboard and /metrics there")
         ->type_name("HOST:PORT");
+    AddFaultOptions(*run, run_.faults);
     run->allow_extras();
     run->callback([this, run] {
       if (run_.command.empty()) {

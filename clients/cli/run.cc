@@ -29,6 +29,8 @@ absl::StatusOr<int> Run(const RunOptions& options) {
   variables.emplace_back(abi::kRunVariable,
                          std::to_string(run) + (outer != nullptr ? std::string(" ") + outer : ""));
 
+  VRNIC_ASSIGN_OR_RETURN(const RunFaults faults, RunFaults::Add(options.faults, *lease, run));
+
   // It runs all the same, since it may only be the launcher of a program that can be preloaded.
   if (const std::optional<std::string> obstacle = PreloadObstacle(options.command[0])) {
     fprintf(stderr, "vrnic: %s, so it cannot be preloaded and will not see vrnic's devices\n",
@@ -37,9 +39,10 @@ absl::StatusOr<int> Run(const RunOptions& options) {
   const auto on_hangup = [&] { fprintf(stderr, "vrnic: %s\n", lease->Obituary().c_str()); };
   VRNIC_ASSIGN_OR_RETURN(const int status,
                          RunCommand(options.command, variables, lease->socket(), on_hangup));
+  const bool fired = faults.Finish();
   lease.reset();
   DieIfInterrupted(status);
-  return ShellStatus(status);
+  return status == 0 && !fired ? 1 : ShellStatus(status);
 }
 
 }  // namespace vrnic::cli

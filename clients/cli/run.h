@@ -6,12 +6,14 @@
 
 #include "absl/status/statusor.h"
 #include "clients/cli/daemon_lease.h"
+#include "clients/cli/faults.h"
 
 namespace vrnic::cli {
 
 struct RunOptions {
   bool private_daemon = false;
   DaemonOptions daemon;
+  FaultOptions faults;
   std::vector<std::string> command;
 };
 

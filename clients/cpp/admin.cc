@@ -4,6 +4,7 @@
 #include "proto/abi/runtime_dir.h"
 #include "proto/ipc/attachment.h"
 #include "vrnic/v1/admin.grpc.pb.h"
+#include "vrnic/v1/faults.grpc.pb.h"
 
 namespace vrnic {
 namespace {
@@ -39,7 +40,8 @@ std::vector<Message> ToVector(google::protobuf::RepeatedPtrField<Message>* messa
 }  // namespace
 
 struct Admin::Service {
-  explicit Service(const std::string& runtime_dir) : stub(v1::OpenChannel(runtime_dir)) {}
+  explicit Service(const std::shared_ptr<grpc::Channel>& channel)
+      : stub(channel), faults(channel) {}
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(internal::Method<AdminStub, Request, Response> method,
@@ -47,7 +49,16 @@ struct Admin::Service {
     return internal::Call(stub, method, request);
   }
 
+  template <typename Request>
+  absl::StatusOr<std::vector<v1::Fault>> CallFaults(
+      internal::Method<v1::Faults::Stub, Request, v1::ListFaultsResponse> method,
+      const Request& request) {
+    VRNIC_ASSIGN_OR_RETURN(auto list, internal::Call(faults, method, request));
+    return ToVector(list.mutable_faults());
+  }
+
   AdminStub stub;
+  v1::Faults::Stub faults;
 };
 
 absl::StatusOr<Admin> Admin::Connect(std::string runtime_dir) {
@@ -60,7 +71,7 @@ absl::StatusOr<Admin> Admin::Connect(std::string runtime_dir) {
                  runtime_dir, strerror(error));
   }
   Admin admin;
-  admin.service_ = std::make_shared<Service>(runtime_dir);
+  admin.service_ = std::make_shared<Service>(v1::OpenChannel(runtime_dir));
   return admin;
 }
 
@@ -153,6 +164,28 @@ absl::StatusOr<std::vector<v1::Model>> Admin::ListModels(const std::string& spec
   request.set_spec(spec);
   VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListModels, request));
   return ToVector(list.mutable_models());
+}
+
+absl::StatusOr<v1::Fault> Admin::AddFault(const std::string& spec) const {
+  v1::AddFaultsRequest request;
+  request.add_faults()->set_spec(spec);
+  VRNIC_ASSIGN_OR_RETURN(const std::vector<v1::Fault> added, AddFaults(request));
+  if (added.size() != 1) return Error(EPROTO, "vrnicd added %d faults, not one", added.size());
+  return added.front();
+}
+
+absl::StatusOr<std::vector<v1::Fault>> Admin::AddFaults(const v1::AddFaultsRequest& request) const {
+  return service_->CallFaults(&v1::Faults::Stub::AddFaults, request);
+}
+
+absl::StatusOr<std::vector<v1::Fault>> Admin::ListFaults() const {
+  return service_->CallFaults(&v1::Faults::Stub::ListFaults, v1::ListFaultsRequest());
+}
+
+absl::StatusOr<std::vector<v1::Fault>> Admin::ClearFaults(const std::vector<uint32_t>& ids) const {
+  v1::ClearFaultsRequest request;
+  request.mutable_ids()->Add(ids.begin(), ids.end());
+  return service_->CallFaults(&v1::Faults::Stub::ClearFaults, request);
 }
 
 }  // namespace vrnic

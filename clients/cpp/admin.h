@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "vrnic/v1/admin.pb.h"
+#include "vrnic/v1/faults.pb.h"
 
 namespace vrnic {
 
@@ -40,6 +41,13 @@ class Admin {
                                                   bool paused) const;
   // All the cards, or the one that a SPEC describes.
   absl::StatusOr<std::vector<v1::Model>> ListModels(const std::string& spec = "") const;
+
+  // docs/faults.md has the SPECs. Each returns the faults that it added, found or cleared.
+  absl::StatusOr<v1::Fault> AddFault(const std::string& spec) const;
+  absl::StatusOr<std::vector<v1::Fault>> AddFaults(const v1::AddFaultsRequest& request) const;
+  absl::StatusOr<std::vector<v1::Fault>> ListFaults() const;
+  // With no ids, all.
+  absl::StatusOr<std::vector<v1::Fault>> ClearFaults(const std::vector<uint32_t>& ids = {}) const;
 
  private:
   struct Service;

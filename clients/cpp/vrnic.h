@@ -11,6 +11,7 @@
 #include "clients/cpp/kernel_memory.h"
 #include "clients/cpp/memory.h"
 #include "clients/cpp/queue_pair.h"
+#include "clients/cpp/scenario.h"
 #include "clients/cpp/shared_receive_queue.h"
 #include "clients/cpp/work.h"
 #include "proto/ipc/status.h"

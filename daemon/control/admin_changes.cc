@@ -62,6 +62,13 @@ absl::Status DeleteGid(Inventory& inventory, const v1::GidRequest& request, v1::
   });
 }
 
+void RemoveDevice(HostedDevice& hosted, CmHost& cm) {
+  // First while the device can still tell the ids' peers, and then for ids that came meanwhile.
+  CmHost::Hold(cm)->RemoveDevice(hosted.description().id);
+  hosted.Remove();
+  CmHost::Hold(cm)->RemoveDevice(hosted.description().id);
+}
+
 absl::Status DeleteDevice(Inventory& inventory, CmHost& cm, const v1::DeleteDeviceRequest& request,
                           v1::DeviceStatus& response) {
   VRNIC_ASSIGN_OR_RETURN(const auto hosted, SelectOne(inventory, request.device()));
@@ -69,10 +76,7 @@ absl::Status DeleteDevice(Inventory& inventory, CmHost& cm, const v1::DeleteDevi
     const Shard::Hold hold(hosted->shard());
     response = StatusRecord(hosted->device());
   }
-  // First while the device can still tell the ids' peers, and then for ids that came meanwhile.
-  CmHost::Hold(cm)->RemoveDevice(hosted->description().id);
-  hosted->Remove();
-  CmHost::Hold(cm)->RemoveDevice(hosted->description().id);
+  RemoveDevice(*hosted, cm);
   return absl::OkStatus();
 }
 

@@ -13,6 +13,8 @@ absl::Status SetPortMtu(Inventory& inventory, const v1::SetPortMtuRequest& reque
                         v1::Port& response);
 absl::Status AddGid(Inventory& inventory, const v1::GidRequest& request, v1::Port& response);
 absl::Status DeleteGid(Inventory& inventory, const v1::GidRequest& request, v1::Port& response);
+// Pulls the card out. It needs no lock held.
+void RemoveDevice(HostedDevice& hosted, CmHost& cm);
 absl::Status DeleteDevice(Inventory& inventory, CmHost& cm, const v1::DeleteDeviceRequest& request,
                           v1::DeviceStatus& response);
 absl::Status SetQpsPaused(Inventory& inventory, const v1::SetQpsPausedRequest& request,

@@ -1,6 +1,7 @@
 // The ConnectionManager service.
 #include "daemon/control/cm_conversions.h"
 #include "daemon/control/cm_host.h"
+#include "daemon/control/fault_service.h"
 #include "daemon/control/services.h"
 #include "proto/vrnic/v1/enums.h"
 #include "vrnic/v1/cm.grpc.pb.h"
@@ -191,14 +192,16 @@ class CmCall {
 
 class CmService final : public v1::ConnectionManager::Service {
  public:
-  CmService(ClientRegistry& clients, CmHost& host) : clients_(clients), host_(host) {}
+  CmService(ClientRegistry& clients, CmHost& host, FaultHost& faults)
+      : clients_(clients), host_(host), faults_(faults) {}
 
-#define VRNIC_SERVE_CM(Method, Request, Response)                                 \
-  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request,      \
-                      v1::Response* response) override {                          \
-    return ServeClient(clients_, *call, #Method, *response, [&](Client& client) { \
-      return CmCall(client, host_).Method(*request, *response);                   \
-    });                                                                           \
+#define VRNIC_SERVE_CM(Method, Request, Response)                                       \
+  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request,            \
+                      v1::Response* response) override {                                \
+    return ServeClient(clients_, *call, #Method, *response, [&](Client& client) {       \
+      VRNIC_RETURN_IF_ERROR(InjectedRefusal(faults_, client, "Cm." #Method, *request)); \
+      return CmCall(client, host_).Method(*request, *response);                         \
+    });                                                                                 \
   }
   VRNIC_SERVE_CM(OpenChannel, OpenCmChannelRequest, OpenCmChannelResponse)
   VRNIC_SERVE_CM(CloseChannel, CmChannelRef, Done)
@@ -225,12 +228,14 @@ class CmService final : public v1::ConnectionManager::Service {
  private:
   ClientRegistry& clients_;
   CmHost& host_;
+  FaultHost& faults_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host) {
-  return std::make_unique<CmService>(clients, host);
+std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host,
+                                             FaultHost& faults) {
+  return std::make_unique<CmService>(clients, host, faults);
 }
 
 }  // namespace vrnic::daemon

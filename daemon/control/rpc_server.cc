@@ -4,6 +4,7 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 
+#include "daemon/control/fault_service.h"
 #include "daemon/control/services.h"
 #include "proto/abi/runtime_dir.h"
 
@@ -25,12 +26,14 @@ struct RunningServer final : RpcServer {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& runtime_dir,
                                                             Inventory& inventory,
                                                             ClientRegistry& clients, CmHost& cm,
+                                                            FaultHost& faults,
                                                             const std::string& http_address) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto running = std::make_unique<RunningServer>();
-  running->services.push_back(MakeVerbsService(clients));
-  running->services.push_back(MakeCmService(clients, cm));
+  running->services.push_back(MakeVerbsService(clients, faults));
+  running->services.push_back(MakeCmService(clients, cm, faults));
+  running->services.push_back(MakeFaultsService(faults));
   running->services.push_back(MakeAdminService(inventory, clients, cm, http_address));
 
   const std::string path = runtime_dir + "/" + abi::kControlSocket;

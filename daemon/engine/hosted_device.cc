@@ -1,5 +1,6 @@
 #include "daemon/engine/hosted_device.h"
 
+#include "daemon/lab/device_faults.h"
 #include "daemon/transport/endpoint.h"
 #include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/wire/roce_packet.h"
@@ -27,6 +28,13 @@ HostedDevice::HostedDevice(DeviceDescription description, const Model& model, Sh
 HostedDevice::~HostedDevice() {
   const Shard::Hold hold(shard_);
   shard_.switchboard().Remove(device_);
+  faults_.reset();
+}
+
+DeviceFaults& HostedDevice::faults() {
+  if (faults_ == nullptr)
+    faults_ = std::make_unique<DeviceFaults>(device_, link_, shard_.switchboard());
+  return *faults_;
 }
 
 void HostedDevice::SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses) {

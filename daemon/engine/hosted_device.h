@@ -12,6 +12,8 @@
 
 namespace vrnic::daemon {
 
+class DeviceFaults;
+
 // A device, joined to its shard and its fabric.
 class HostedDevice final : private DeviceHost {
  public:
@@ -43,6 +45,7 @@ class HostedDevice final : private DeviceHost {
   const DeviceCounters& counters() const { return device_.counters(); }
   // Needs the shard held.
   Device& device() { return device_; }
+  DeviceFaults& faults();
 
  private:
   Scheduler& scheduler() override { return shard_.scheduler(); }
@@ -65,6 +68,7 @@ class HostedDevice final : private DeviceHost {
   Device device_;
   LocalLink link_;
   std::optional<WireLink> wire_link_;
+  std::unique_ptr<DeviceFaults> faults_;  // Made when it is first needed.
   Psn management_psn_;
   std::vector<PortAddresses> addresses_{device_.ports().size()};
   bool unplugged_ = false;

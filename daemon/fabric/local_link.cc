@@ -3,6 +3,10 @@
 namespace vrnic::daemon {
 
 bool LocalLink::Send(const Path& path, const Burst& burst) {
+  return detour_ == nullptr ? Carry(path, burst) : detour_->Send(path, burst);
+}
+
+bool LocalLink::Carry(const Path& path, const Burst& burst) {
   ForgetIfStale();
   if (!device_.port(path.port).active()) {
     device_.Count(Drop::kPortDown, burst.packets);

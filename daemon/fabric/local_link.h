@@ -16,9 +16,13 @@ class LocalLink final : public Link {
       : device_(device), directory_(directory), switchboard_(switchboard) {}
 
   bool Send(const Path& path, const Burst& burst) override;
+  // The same with no detour.
+  bool Carry(const Path& path, const Burst& burst);
   std::optional<uint32_t> Capacity(const Path& path) override;
 
   void set_gateway(Link* gateway) { gateway_ = gateway; }
+  // Unless null, it is given all that is sent, and passes that on to Carry as it sees fit.
+  void set_detour(Link* detour) { detour_ = detour; }
 
  private:
   template <typename Name>
@@ -35,6 +39,7 @@ class LocalLink final : public Link {
   const Directory& directory_;
   Switchboard& switchboard_;
   Link* gateway_ = nullptr;
+  Link* detour_ = nullptr;
 
   // What the directory has said since it last changed, so that a message takes no lock.
   uint64_t version_ = 0;

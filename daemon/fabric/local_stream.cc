@@ -91,6 +91,7 @@ class LocalStream final : public Stream {
       return nullptr;
     }
     arrival_.segment = carried->segment;
+    arrival_.fault = carried->segment.damaged ? Fault::kBadCrc : Fault::kNone;
     Payload& payload = arrival_.segment.payload;
     const size_t bytes = payload.bytes.size();
     payload = carried->held.get();

@@ -52,7 +52,10 @@ bool Switchboard::Rest() {
 void Switchboard::Deliver(uint32_t device, uint8_t port, const Path& path, const Burst& burst) {
   // The device may have gone while the burst was queued.
   const auto found = devices_.find(device);
-  if (found != devices_.end()) Dispatch(*found->second, port, path, burst);
+  if (found == devices_.end()) return;
+  const Member& to = found->second;
+  to.detour == nullptr ? Dispatch(*to.device, port, path, burst)
+                       : to.detour->Receive(port, path, burst);
 }
 
 }  // namespace vrnic::daemon

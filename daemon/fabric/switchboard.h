@@ -15,6 +15,15 @@ namespace vrnic::daemon {
 
 class Switchboard {
  public:
+  // Is given what reaches a device, and passes that on to Dispatch as it sees fit.
+  class Detour {
+   public:
+    virtual void Receive(uint8_t port, const Path& path, const Burst& burst) = 0;
+
+   protected:
+    ~Detour() = default;
+  };
+
   // `wake` is called, from another shard, when a burst comes while this one is resting.
   Switchboard(uint32_t shard, BufferPool& buffers, std::function<void()> wake)
       : shard_(shard), buffers_(buffers), wake_(std::move(wake)) {}
@@ -22,8 +31,12 @@ class Switchboard {
   // Joins the switchboards, which are in the order of their shards, before any is used.
   static void Connect(std::span<Switchboard* const> all);
 
-  void Add(Device& device) { devices_[device.description().id] = &device; }
+  void Add(Device& device) { devices_[device.description().id] = {&device}; }
   void Remove(const Device& device) { devices_.erase(device.description().id); }
+  // With null, there is none.
+  void SetDetour(const Device& device, Detour* detour) {
+    devices_.at(device.description().id).detour = detour;
+  }
 
   // Returns false if the queue to another shard is full.
   bool Forward(const Location& to, const Path& path, const Burst& burst);
@@ -42,6 +55,10 @@ class Switchboard {
   };
   using Queue = SpscQueue<Parcel, 256>;
 
+  struct Member {
+    Device* device = nullptr;
+    Detour* detour = nullptr;
+  };
   struct Outlet {
     Switchboard* peer = nullptr;
     Queue* queue = nullptr;
@@ -52,7 +69,7 @@ class Switchboard {
   uint32_t shard_;
   BufferPool& buffers_;
   std::function<void()> wake_;
-  absl::flat_hash_map<uint32_t, Device*> devices_;
+  absl::flat_hash_map<uint32_t, Member> devices_;
   std::vector<Outlet> outlets_;  // By shard.
   std::vector<std::unique_ptr<Queue>> inlets_;
   size_t next_inlet_ = 0;

@@ -1,3 +1,3 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(vrnicd_lab STATIC ${sources})
-target_link_libraries(vrnicd_lab PUBLIC vrnicd_verbs spdlog::spdlog)
+target_link_libraries(vrnicd_lab PUBLIC vrnicd_fabric spdlog::spdlog)

@@ -37,6 +37,7 @@ void DeliverToManagement(Device& device, const Path& path, const Burst& burst) {
 
 void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst) {
   if (!device.port(port).active()) return device.Count(Drop::kPortDown, burst.packets);
+  if (burst.damaged) return device.Count(Drop::kBadIcrc, burst.packets);
   if (device.description().protocol != Protocol::kRoce) {
     return device.Count(Drop::kWrongService, burst.packets);
   }

@@ -20,8 +20,10 @@ void CongestionNotifier::OnMarked(const QueuePair& qp, const Path& path, const B
 }
 
 void CongestionNotifier::Answer(const QueuePair& qp, Turn& turn) {
-  const Burst notice{
-      .service = qp.type(), .operation = Operation::kCongestionNotice, .destination_qp = owed_->qp};
+  const Burst notice{.service = qp.type(),
+                     .operation = Operation::kCongestionNotice,
+                     .destination_qp = owed_->qp,
+                     .source_qp = qp.number()};
   if (!turn.Send(owed_->path, notice)) return;
   qp.device().counters().cnps_sent.Add();
   owed_.reset();

@@ -8,7 +8,21 @@ std::optional<Fault> ReceiveCursor::Hold() {
   if (holding_) return Fault::kNone;
   const std::optional<Fault> taken = qp_.TakeReceive(receive_);
   holding_ = taken && taken != Fault::kCorruptRing;
+  Injector* injector = qp_.device().injector();
+  if (injector != nullptr && taken == Fault::kNone) [[unlikely]]
+    return Inject(*injector);
   return taken;
+}
+
+// The fault decides which NAK an RC peer gets.
+Fault ReceiveCursor::Inject(Injector& injector) {
+  injected_ = injector.FailureOfReceive(qp_);
+  if (!injected_) return Fault::kNone;
+  if (qp_.type() != QpType::kRc) return Fault::kInjected;
+  if (injected_ == Status::kLocalAccessError) return Fault::kInjectedAccessError;
+  return injected_ == Status::kLocalLengthError || injected_ == Status::kRemoteInvalidRequest
+             ? Fault::kInjectedRequestError
+             : Fault::kInjected;
 }
 
 Fault ReceiveCursor::Translate(uint64_t offset, uint64_t length, SliceList& slices) const {
@@ -21,6 +35,7 @@ Fault ReceiveCursor::Translate(uint64_t offset, uint64_t length, SliceList& slic
 }
 
 void ReceiveCursor::Complete(Completion completion) {
+  injected_.reset();
   holding_ = false;
   completion.tag = receive_.tag;
   completion.received = true;
@@ -29,7 +44,7 @@ void ReceiveCursor::Complete(Completion completion) {
 
 void ReceiveCursor::Fail(Fault fault) {
   qp_.FailReceiveQueue(fault);
-  Complete({.opcode = Opcode::kSend, .status = RuleFor(fault).status});
+  Complete({.opcode = Opcode::kSend, .status = injected_.value_or(RuleFor(fault).status)});
 }
 
 void ReceiveCursor::Flush() {

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "daemon/verbs/injector.h"
 #include "daemon/verbs/queue_pair.h"
 
 namespace vrnic::daemon {
@@ -12,7 +13,10 @@ class ReceiveCursor {
  public:
   explicit ReceiveCursor(QueuePair& qp) : qp_(qp) {}
 
-  void Rewind() { holding_ = last_wqe_raised_ = false; }
+  void Rewind() {
+    holding_ = last_wqe_raised_ = false;
+    injected_.reset();
+  }
 
   // Takes a receive, unless one is held already. Nothing if none is posted.
   std::optional<Fault> Hold();
@@ -29,9 +33,12 @@ class ReceiveCursor {
   void Flush();
 
  private:
+  Fault Inject(Injector& injector);
+
   QueuePair& qp_;
   bool holding_ = false;
   bool last_wqe_raised_ = false;
+  std::optional<Status> injected_;  // With which the receive that is held is to fail.
   ReceiveRequest receive_;
 };
 

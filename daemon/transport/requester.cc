@@ -91,7 +91,6 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
     }
     own_path->pkey = qp_.path().pkey;
     burst.destination_qp = request.remote_qp;
-    burst.source_qp = qp_.number();
     burst.qkey = (request.qkey & kOwnQkey) != 0 ? qp_.attributes().qkey : request.qkey;
   }
   if (request.loopback) [[unlikely]] {
@@ -158,6 +157,7 @@ Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
               .mtu = attributes.path_mtu,
               .ecn = EcnOf(qp_.congestion()),
               .migrated = qp_.migrated(),
+              .source_qp = qp_.number(),
               .solicited = request.solicited,
               .trailer = flight.rule->trailer,
               .immediate = request.immediate,

@@ -63,6 +63,7 @@ Burst Responder::Reply(Operation operation, Psn psn) const {
           .psn = psn,
           .mtu = qp_.attributes().path_mtu,
           .migrated = qp_.migrated(),
+          .source_qp = qp_.number(),
           .message_count = message_count_ & kMask24};
 }
 

@@ -48,8 +48,15 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
     if ((request.fence && fenced != 0) || (rule->fetches() && fetching_ >= std::max(depth, 1U))) {
       return false;
     }
+    if (Injector* injector = qp_.device().injector()) [[unlikely]] {
+      if (!injector->MayStart(qp_, request.opcode)) return false;
+      if (const std::optional<Status> status = injector->FailureOfSend(qp_, request.opcode)) {
+        injected_ = *status;
+        fault = Fault::kInjected;
+      }
+    }
     started.signalled = request.signalled || qp_.signal_all();
-    fault = Perform(*rule);
+    if (fault == Fault::kNone) fault = Perform(*rule);
   }
   if (fault == Fault::kNone && rule->operation) {
     started.length = static_cast<uint32_t>(request.sges.total());
@@ -112,7 +119,11 @@ bool SendCursor::Retire(const StartedRequest& started) {
   Count(started, -1);
   if (started.fault != Fault::kNone) {
     qp_.FailSendQueue(started.fault);
-    Complete(started, RuleFor(started.fault).status);
+    const bool injected = started.fault == Fault::kInjected;
+    Complete(started, injected ? injected_ : RuleFor(started.fault).status);
+    if (Injector* injector = qp_.device().injector(); injected && injector != nullptr) {
+      injector->OnSendFailed(qp_);
+    }
     return false;
   }
   if (started.signalled) Complete(started, Status::kSuccess);

@@ -70,6 +70,7 @@ class SendCursor {
   QueuePair& qp_;
   uint32_t position_ = 0;  // In the ring, of the first request that has not started.
   bool ring_broken_ = false;
+  Status injected_{};  // Of the request that has Fault::kInjected.
   uint32_t fetching_ = 0;
   uint32_t sending_count_ = 0;  // Of RC requests that go to the peer, and have not completed.
   Decoded sending_;

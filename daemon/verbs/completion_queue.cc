@@ -60,7 +60,7 @@ bool CompletionQueue::Push(Completion& completion) {
     if (overrun_) return false;
     room_ = ignore_overrun_ ? capacity() : capacity() - std::min(capacity(), occupancy());
     if (room_ == 0) {
-      Overrun();
+      Fail(occupancy() > ring_->size() ? Fault::kCqRecord : Fault::kCqOverrun);
       return false;
     }
   }
@@ -121,10 +121,10 @@ void CompletionQueue::Run() {
   NotifyIfDue();
 }
 
-void CompletionQueue::Overrun() {
+void CompletionQueue::Fail(Fault fault) {
   overrun_ = true;
+  room_ = 0;
   context().Raise(EventType::kCqError, *this);
-  const Fault fault = occupancy() > ring_->size() ? Fault::kCqRecord : Fault::kCqOverrun;
   for (const auto& [number, qp] : context().device().qps()) {
     if (qp->Uses(*this)) qp->Abort(fault);
   }

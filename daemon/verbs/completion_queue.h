@@ -55,6 +55,8 @@ class CompletionQueue final : public Object, private Task {
 
   // Returns false if the CQ has overrun. It then takes nothing more, and its QPs have failed.
   bool Push(Completion& completion);
+  // As an overrun does.
+  void Fail(Fault fault);
 
   // Counts a completion that it has just taken.
   void Count(Status status) {
@@ -89,7 +91,6 @@ class CompletionQueue final : public Object, private Task {
   void Run() override;
   bool HasNewWork() override { return channel_ != nullptr && ring_->HasArm(); }
 
-  void Overrun();
   void CollectArm();
   void NotifyIfDue();
 

@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "daemon/verbs/card.h"
 #include "daemon/verbs/counters.h"
+#include "daemon/verbs/injector.h"
 #include "daemon/verbs/key_table.h"
 #include "daemon/verbs/number_table.h"
 #include "daemon/verbs/object.h"
@@ -95,6 +96,8 @@ class Device {
   const Features& features() const { return description_.card.features; }
   uint64_t node_guid() const;
   DeviceHost& host() const { return host_; }
+  Injector* injector() const { return injector_; }  // Null while no fault is set on it.
+  void set_injector(Injector* injector) { injector_ = injector; }
   DeviceCounters& counters() { return counters_; }
   const DeviceCounters& counters() const { return counters_; }
 
@@ -149,6 +152,7 @@ class Device {
 
   const DeviceDescription description_;
   DeviceHost& host_;
+  Injector* injector_ = nullptr;
   Observer* observer_;
   DeviceCounters counters_;
   std::vector<Port> ports_;

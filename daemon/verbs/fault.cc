@@ -162,6 +162,13 @@ constexpr FaultRule kFaultRules[] = {
         "the peer sent a Terminate, which has the cause"),
     Row(Fault::kConnectionLost, "connection_lost", Status::kRemoteAborted, kOurs,
         "the connection was reset, timed out or closed in the middle of a message"),
+
+    Row(Fault::kInjected, "injected", Status::kLocalQpOperationError, kOurs,
+        "an injected fault failed it"),
+    Row(Fault::kInjectedRequestError, "injected_request_error", Status::kRemoteInvalidRequest,
+        kRequest, "an injected fault made it refuse a request as invalid"),
+    Row(Fault::kInjectedAccessError, "injected_access_error", Status::kLocalAccessError, kRemoteKey,
+        "an injected fault made it refuse access to its memory"),
 };
 
 constexpr DropRule kDropRules[] = {
@@ -180,6 +187,7 @@ constexpr DropRule kDropRules[] = {
     {Drop::kCongestion, "congestion", "packets came faster than they could be stored"},
     {Drop::kWrongPkey, "wrong_pkey", "a packet came from another partition, or a limited member"},
 
+    {Drop::kInjected, "injected", "an injected fault lost a packet"},
     {Drop::kShortPacket, "short_packet", "a packet ended before its headers did"},
     {Drop::kBadIcrc, "bad_icrc", "a packet's CRC was wrong: it was damaged, or went through NAT"},
     {Drop::kMalformedPacket, "malformed_packet", "a packet's version, length or syndrome was wrong"},

@@ -84,6 +84,11 @@ enum class Fault : uint8_t {
   kNoMatchingRtr,
   kPeerTerminated,
   kConnectionLost,
+
+  // On demand. They differ in their NAKs and events; a work request's status is chosen apart.
+  kInjected,
+  kInjectedRequestError,
+  kInjectedAccessError,
   kCount,
 };
 
@@ -124,6 +129,7 @@ enum class Drop : uint8_t {
   kStaleResponse,
   kCongestion,
   kWrongPkey,
+  kInjected,
   // On the wire.
   kShortPacket,
   kBadIcrc,

@@ -106,6 +106,7 @@ QueuePair::~QueuePair() {
   device_.qps().Remove(static_cast<uint32_t>(number_));
   if (in_use()) device_.LeaveAllGroups(*this);
   transport_->Settle();
+  if (Injector* injector = device_.injector()) injector->OnDestroyed(*this);
   Enter(QpState::kReset);
 }
 

@@ -134,6 +134,7 @@ class QueuePair final : public Object {
     return send_cq_.get() == &cq || receive_cq_.get() == &cq;
   }
   bool has_srq() const { return srq_.get() != nullptr; }
+  SharedReceiveQueue* srq() const { return srq_.get(); }
   SendRing* send_ring() const { return send_ring_.get(); }  // Null if it never sends.
   ReceiveQueue& receive_queue() { return receive_queue_; }
 

@@ -141,6 +141,11 @@ class RingFormat {
   virtual absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(
       RingMemory memory) const = 0;
 
+  // The status to give a completion so that the program reads `wanted`, if its entry can say that.
+  virtual std::optional<Status> StatusThatReadsAs(Status wanted, bool /*received*/) const {
+    return wanted;
+  }
+
   // libvrnic's, which reaches what Linux keeps for kernel callers.
   virtual bool is_native() const { return false; }
 

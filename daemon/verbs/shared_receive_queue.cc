@@ -32,13 +32,21 @@ std::optional<Fault> SharedReceiveQueue::Take(ReceiveRequest& request) {
   if (failed_) return Fault::kCorruptRing;
   const std::optional<Fault> taken = queue_.Take(request);
   if (taken == Fault::kCorruptRing) {
-    failed_ = true;
-    context().Raise(EventType::kSrqError, *this);
+    Fail();
   } else if (taken && limit_ != 0 && queue_.Depth() < limit_) {
-    limit_ = 0;
-    context().Raise(EventType::kSrqLimitReached, *this);
+    ReachLimit();
   }
   return taken;
+}
+
+void SharedReceiveQueue::ReachLimit() {
+  limit_ = 0;
+  context().Raise(EventType::kSrqLimitReached, *this);
+}
+
+void SharedReceiveQueue::Fail() {
+  failed_ = true;
+  context().Raise(EventType::kSrqError, *this);
 }
 
 absl::Status SharedReceiveQueue::ArmLimit(uint32_t limit) {

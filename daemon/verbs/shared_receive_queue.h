@@ -28,6 +28,9 @@ class SharedReceiveQueue final : public Object {
   std::optional<Fault> Take(ReceiveRequest& request);
 
   absl::Status ArmLimit(uint32_t limit);
+  // Each raises its event.
+  void ReachLimit();
+  void Fail();
   Fill Measure() { return queue_.Measure(); }
 
   const ProtectionDomain& domain() const { return *domain_; }

@@ -66,6 +66,8 @@ struct Burst {
   Payload payload;
   Ecn ecn{};
   bool migrated = true;  // The sender's path migration state is Migrated.
+  bool damaged = false;  // On the way, so that its ICRC is wrong.
+  Qpn source_qp{};       // On the wire only a datagram has it.
 
   // Of the last packet.
   bool ack_requested = true;
@@ -81,7 +83,6 @@ struct Burst {
   AtomicOperation atomic{};
 
   // Of a datagram.
-  Qpn source_qp{};
   uint32_t qkey = 0;
 
   // Of a response.

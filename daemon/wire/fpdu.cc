@@ -70,7 +70,9 @@ void FpduWriter::Add(const Segment& segment, bool may_refer) {
   constexpr std::array<std::byte, 3> kZeros{};
   CopyBetweenMarkers(std::span(kZeros).first(FpduPadding(ulpdu_bytes)));
   MarkIfDue();
-  const uint32_t crc = framing_.crc ? FpduCrc(std::span(own_).subspan(covered_from)) : 0;
+  const uint32_t crc =
+      framing_.crc ? FpduCrc(std::span(own_).subspan(covered_from)) ^ uint32_t { segment.damaged }
+                   : 0;
   Copy(std::as_bytes(std::span(&crc, 1)));
 }
 

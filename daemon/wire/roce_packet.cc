@@ -228,6 +228,7 @@ void EncodeRocePacket(const Burst& packet, const UdpEnds& ends, uint16_t ip_id,
   }
   std::ranges::fill(rest, std::byte{0});
   SealWithIcrc(into, ends, ip_id);
+  if (packet.damaged) covered.back() ^= std::byte{1};
 }
 
 std::optional<Drop> DecodeRocePacket(std::span<const std::byte> bytes, const UdpEnds& ends,

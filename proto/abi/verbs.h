@@ -71,6 +71,7 @@ enum class Status : uint8_t {
   kRetryExceeded = 12,
   kRnrRetryExceeded = 13,
   kRemoteAborted = 16,
+  kGeneralError = 21,
 };
 
 enum class EventType : uint32_t {

@@ -57,6 +57,7 @@ static_assert(Same(Status::kRemoteOperationError, IBV_WC_REM_OP_ERR));
 static_assert(Same(Status::kRetryExceeded, IBV_WC_RETRY_EXC_ERR));
 static_assert(Same(Status::kRnrRetryExceeded, IBV_WC_RNR_RETRY_EXC_ERR));
 static_assert(Same(Status::kRemoteAborted, IBV_WC_REM_ABORT_ERR));
+static_assert(Same(Status::kGeneralError, IBV_WC_GENERAL_ERR));
 
 static_assert(Same(EventType::kCqError, IBV_EVENT_CQ_ERR));
 static_assert(Same(EventType::kQpFatal, IBV_EVENT_QP_FATAL));

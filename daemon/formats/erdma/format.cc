@@ -14,6 +14,24 @@ constexpr Geometry kCq{"an erdma CQ", kEntryBytes, kEntryBytes, 1 << 23};
 // A QP's record has 64 bits for the send queue, and then 64 for the receive queue.
 class Format final : public RingFormat {
  public:
+  // The other way through the syndromes of completion_ring.cc.
+  std::optional<Status> StatusThatReadsAs(Status wanted, bool received) const override {
+    switch (wanted) {
+      case Status::kFlushed:
+      case Status::kGeneralError:
+        return wanted;
+      case Status::kRemoteAccessError:
+        return received ? Status::kLocalAccessError : wanted;
+      case Status::kLocalQpOperationError:
+      case Status::kRetryExceeded:
+        return received ? std::nullopt : std::optional(wanted);
+      case Status::kLocalAccessError:
+        return received ? std::nullopt : std::optional(Status::kLocalProtectionError);
+      default:
+        return std::nullopt;
+    }
+  }
+
   absl::StatusOr<std::unique_ptr<SendRing>> MakeSendRing(RingMemory memory, QpType type,
                                                          LinkLayer /*link*/) const override {
     if (type != QpType::kRc) return Error(EOPNOTSUPP, "erdma rings are only for RC QPs");

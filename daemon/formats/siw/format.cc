@@ -185,6 +185,11 @@ class Completions final : public CompletionRing {
 }  // namespace
 }  // namespace siw
 
+std::optional<Status> SiwFormat::StatusThatReadsAs(Status wanted, bool /*received*/) const {
+  const bool coded = CodeFor(siw::kStatuses, wanted, SIW_WC_GENERAL_ERR) != SIW_WC_GENERAL_ERR;
+  return coded || wanted == Status::kGeneralError ? std::optional(wanted) : std::nullopt;
+}
+
 absl::StatusOr<std::unique_ptr<SendRing>> SiwFormat::MakeSendRing(RingMemory memory, QpType type,
                                                                   LinkLayer /*link*/) const {
   if (type != QpType::kRc) return Error(EOPNOTSUPP, "siw rings are only for RC QPs");

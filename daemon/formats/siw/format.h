@@ -22,6 +22,7 @@ class SiwFormat final : public RingFormat {
   absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeSharedRing(RingMemory memory) const override;
   absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(
       RingMemory memory) const override;
+  std::optional<Status> StatusThatReadsAs(Status wanted, bool received) const override;
 
  private:
   Bounds bounds_;

@@ -28,9 +28,23 @@ void IwarpEndpoint::Begin(std::unique_ptr<Stream> stream, const StreamTerms& ter
   receiver_.Begin(terms.initiator ? ReadyToReceive::kNone : terms.ready_to_receive);
   qp_.SetReadDepths(terms.outbound_reads, terms.inbound_reads);
   qp_.Enter(QpState::kRts);
+  if (Injector* injector = qp_.device().injector()) injector->OnConnected(qp_);
   if (fault != Fault::kNone) Refuse(fault, nullptr, /*tagged=*/false);
   // The last streaming-mode message goes now, and so does a Terminate or a first FPDU.
   Run();
+}
+
+void IwarpEndpoint::Interpose(Wrapper wrap) {
+  if (!connection_ || std::exchange(connection_->interposed, true)) return;
+  connection_->stream = wrap(std::move(connection_->stream), connection_->placing);
+  connection_->outlet.set_stream(*connection_->stream);
+}
+
+void IwarpEndpoint::Reset() {
+  if (!connection_) return;
+  Retire();
+  qp_.FailReceiveQueue(Fault::kInjected);
+  End(Stream::Ending::kLost);
 }
 
 void IwarpEndpoint::Run() {

@@ -28,6 +28,13 @@ class IwarpEndpoint final : public QpTransport, private CopyWaiter {
   void Begin(std::unique_ptr<Stream> stream, const StreamTerms& terms, Fault fault,
              EndHandler on_end);
 
+  // Puts a stream of the caller's over that of the connection, unless there is none or this has
+  // been done. `peeked` says that the oldest arrival is being placed.
+  using Wrapper = absl::FunctionRef<std::unique_ptr<Stream>(std::unique_ptr<Stream>, bool peeked)>;
+  void Interpose(Wrapper wrap);
+  // Ends the connection as a TCP reset would, for both ends.
+  void Reset();
+
   void Run() override;
   bool HasNewWork() override;
   void Settle() override {}
@@ -49,6 +56,7 @@ class IwarpEndpoint final : public QpTransport, private CopyWaiter {
     MessageNumbers expected;
     bool placing = false;  // The oldest arrival waits for its copy.
     bool closed = false;   // This end's half.
+    bool interposed = false;
     Stream::Ending ending{};
     Fault fault{};  // Why the QP is in Terminate, unless the program asked for it.
     Instant deadline = kNever;

@@ -21,7 +21,9 @@ class MessageNumbers {
 class StreamOutlet {
  public:
   StreamOutlet(Stream& stream, DeviceCounters& counters, uint8_t port)
-      : stream_(stream), counters_(counters), port_(port) {}
+      : stream_(&stream), counters_(counters), port_(port) {}
+
+  void set_stream(Stream& stream) { stream_ = &stream; }
 
   void BeginTurn() {
     steps_ = 32;
@@ -37,8 +39,8 @@ class StreamOutlet {
   bool Send(Segment segment) {
     const std::optional<DdpQueue> queue = RuleFor(segment.opcode).queue;
     if (queue) segment.number = numbers_[*queue];
-    segment.count = PacketsFor(segment.bytes(), stream_.segment_bytes());
-    blocked_ = !stream_.Send(segment);
+    segment.count = PacketsFor(segment.bytes(), stream_->segment_bytes());
+    blocked_ = !stream_->Send(segment);
     if (blocked_) return false;
     if (queue && segment.last) ++numbers_[*queue];
     ++sent_;
@@ -58,7 +60,7 @@ class StreamOutlet {
   uint32_t next_number(DdpQueue queue) { return numbers_[queue]; }
 
  private:
-  Stream& stream_;
+  Stream* stream_;
   DeviceCounters& counters_;
   uint8_t port_;
   MessageNumbers numbers_;
