@@ -67,6 +67,7 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Create(std::shared_ptr<ClientMem
 
 void Region::Retire(std::shared_ptr<Region> region) {
   using Clock = std::chrono::steady_clock;
+  region->retired_ = true;
   const std::shared_ptr<ClientMemory> memory = region->memory_;
   const std::weak_ptr<Region> watch = region;
   region.reset();

@@ -56,6 +56,7 @@ class Region : public std::enable_shared_from_this<Region> {
   ClientAddress start() const { return start_; }
   uint64_t length() const { return length_; }
   uint64_t shared_bytes() const;
+  bool retired() const { return retired_.load(); }
   // Retire has stopped waiting, so the bytes are the program's again.
   bool abandoned() const { return abandoned_.load(); }
 
@@ -76,6 +77,7 @@ class Region : public std::enable_shared_from_this<Region> {
   uint64_t length_ = 0;
   std::vector<Run> runs_;
   std::byte* whole_ = nullptr;  // Set if one run covers the region.
+  std::atomic<bool> retired_ = false;
   std::atomic<bool> abandoned_ = false;
 };
 
