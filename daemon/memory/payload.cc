@@ -1,6 +1,7 @@
 #include "daemon/memory/payload.h"
 
 #include <algorithm>
+#include <cstring>
 #include <cstdlib>
 
 namespace vrnic::daemon {
@@ -26,7 +27,7 @@ HeldPayload::HeldPayload(const Payload& payload, BufferPool& pool) {
   } else {
     if (bytes_.size() > BufferPool::kBufferBytes) std::abort();
     std::shared_ptr<BufferPool::Buffer> copy = pool.Take();
-    std::ranges::copy(payload.bytes, copy->begin());
+    memcpy(copy->data(), bytes_.data(), bytes_.size());
     bytes_ = std::span(*copy).first(payload.bytes.size());
     owner_ = std::move(copy);
   }
