@@ -64,7 +64,7 @@ absl::Status Serve(const Options& options) {
   VRNIC_ASSIGN_OR_RETURN(const auto inventory,
                          Inventory::Create(*engine, options.devices, options.wire));
   CmHost cm(*engine, *inventory);
-  ClientRegistry clients(*inventory, [] { kill(getpid(), kIdleSignal); });
+  ClientRegistry clients(*inventory, engine->observatory(), [] { kill(getpid(), kIdleSignal); });
   FaultHost faults(*inventory, clients, cm);
 
   std::unique_ptr<HttpServer> http;
@@ -102,6 +102,7 @@ absl::Status Serve(const Options& options) {
     spdlog::shutdown();
     std::_Exit(EXIT_FAILURE);
   }
+  engine->observatory().Close();
   return absl::OkStatus();
 }
 

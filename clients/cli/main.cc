@@ -7,6 +7,7 @@
 #include "clients/cli/environment.h"
 #include "clients/cli/inspect.h"
 #include "clients/cli/models.h"
+#include "clients/cli/observe_commands.h"
 #include "clients/cli/run.h"
 #include "clients/cli/top.h"
 #include "proto/ipc/status.h"
@@ -49,9 +50,11 @@ class CommandLine {
     for (const Resource& resource : Resources()) AddList(resource);
     AddDeviceShow();
     AddModel();
-    AddTopCommand(app_, [this](const absl::Status& status) {
+    const auto done = [this](const absl::Status& status) {
       exit_status_ = status.ok() ? 0 : Complain(status, kExitFailure);
-    });
+    };
+    AddTopCommand(app_, done);
+    AddObserveCommands(app_, done);
     const AddAnswer add = [this](CLI::App& parent, const std::string& name,
                                  const std::string& description, const Answer& answer) {
       return AddQuery(parent, name, description, [this, answer] { return answer(json_); });
@@ -87,6 +90,7 @@ class CommandLine {
     run->add_option("--http", run_.daemon.http, "Serve the dashboard and /metrics there")
         ->type_name("HOST:PORT");
     AddFaultOptions(*run, run_.faults);
+    AddWatchOptions(*run, run_.watch);
     run->allow_extras();
     run->callback([this, run] {
       if (run_.command.empty()) {

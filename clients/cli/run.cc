@@ -30,6 +30,8 @@ absl::StatusOr<int> Run(const RunOptions& options) {
                          std::to_string(run) + (outer != nullptr ? std::string(" ") + outer : ""));
 
   VRNIC_ASSIGN_OR_RETURN(const RunFaults faults, RunFaults::Add(options.faults, *lease, run));
+  VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect(lease->runtime_dir()));
+  VRNIC_ASSIGN_OR_RETURN(const auto watch, RunWatch::Start(admin, run, options.watch));
 
   // It runs all the same, since it may only be the launcher of a program that can be preloaded.
   if (const std::optional<std::string> obstacle = PreloadObstacle(options.command[0])) {
@@ -39,10 +41,11 @@ absl::StatusOr<int> Run(const RunOptions& options) {
   const auto on_hangup = [&] { fprintf(stderr, "vrnic: %s\n", lease->Obituary().c_str()); };
   VRNIC_ASSIGN_OR_RETURN(const int status,
                          RunCommand(options.command, variables, lease->socket(), on_hangup));
+  const absl::StatusOr<int> watched = watch->Finish(ShellStatus(status));
   const bool fired = faults.Finish();
   lease.reset();
   DieIfInterrupted(status);
-  return status == 0 && !fired ? 1 : ShellStatus(status);
+  return status == 0 && !fired ? 1 : watched;
 }
 
 }  // namespace vrnic::cli

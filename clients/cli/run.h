@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "clients/cli/daemon_lease.h"
 #include "clients/cli/faults.h"
+#include "clients/cli/run_watch.h"
 
 namespace vrnic::cli {
 
@@ -14,6 +15,7 @@ struct RunOptions {
   bool private_daemon = false;
   DaemonOptions daemon;
   FaultOptions faults;
+  WatchOptions watch;
   std::vector<std::string> command;
 };
 

@@ -40,8 +40,8 @@ std::vector<Message> ToVector(google::protobuf::RepeatedPtrField<Message>* messa
 }  // namespace
 
 struct Admin::Service {
-  explicit Service(const std::shared_ptr<grpc::Channel>& channel)
-      : stub(channel), faults(channel) {}
+  explicit Service(const std::shared_ptr<grpc::Channel>& opened)
+      : channel(opened), stub(channel), faults(channel) {}
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(internal::Method<AdminStub, Request, Response> method,
@@ -57,6 +57,7 @@ struct Admin::Service {
     return ToVector(list.mutable_faults());
   }
 
+  std::shared_ptr<grpc::Channel> channel;
   AdminStub stub;
   v1::Faults::Stub faults;
 };
@@ -74,6 +75,8 @@ absl::StatusOr<Admin> Admin::Connect(std::string runtime_dir) {
   admin.service_ = std::make_shared<Service>(v1::OpenChannel(runtime_dir));
   return admin;
 }
+
+const std::shared_ptr<grpc::Channel>& Admin::channel() const { return service_->channel; }
 
 absl::StatusOr<v1::Server> Admin::GetServer() const {
   return service_->Call(&AdminStub::GetServer, v1::GetServerRequest());

@@ -10,6 +10,10 @@
 #include "vrnic/v1/admin.pb.h"
 #include "vrnic/v1/faults.pb.h"
 
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
 namespace vrnic {
 
 // Safe to use from many threads. A `device` is a name or an id in decimal; in a list, "" is all.
@@ -50,7 +54,10 @@ class Admin {
   absl::StatusOr<std::vector<v1::Fault>> ClearFaults(const std::vector<uint32_t>& ids = {}) const;
 
  private:
+  friend class Observe;
   struct Service;
+
+  const std::shared_ptr<grpc::Channel>& channel() const;
 
   std::shared_ptr<Service> service_;
 };

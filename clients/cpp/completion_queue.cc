@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "clients/cpp/completion_ring.h"
+#include "clients/cpp/narration.h"
 
 namespace vrnic {
 
@@ -57,7 +58,10 @@ absl::StatusOr<CompletionQueue> CompletionQueue::Create(const Context& context,
 }
 
 absl::StatusOr<size_t> CompletionQueue::Poll(std::span<Completion> completions) const {
-  if (const size_t count = ring_->Take(completions); count > 0) return count;
+  if (const size_t count = ring_->Take(completions); count > 0) {
+    internal::NarratePolled(*handle_->context, completions.first(count));
+    return count;
+  }
   if (absl::Status daemon = handle_->context->session->CheckDaemon(); !daemon.ok()) {
     // It may have written its last completions just before it went.
     if (const size_t count = ring_->Take(completions); count > 0) return count;

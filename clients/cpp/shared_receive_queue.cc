@@ -1,6 +1,6 @@
 #include "clients/cpp/shared_receive_queue.h"
 
-#include "clients/cpp/work_queue.h"
+#include "clients/cpp/narration.h"
 
 namespace vrnic {
 
@@ -26,7 +26,9 @@ absl::StatusOr<SharedReceiveQueue> SharedReceiveQueue::Create(const ProtectionDo
 
 absl::Status SharedReceiveQueue::PostReceives(std::span<const ReceiveRequest> requests) const {
   VRNIC_RETURN_IF_ERROR(handle_->context->session->CheckDaemon());
-  return queue_->Post(requests);  // An SRQ never flushes, so it has no doorbell.
+  // An SRQ never flushes, so it has no doorbell.
+  return internal::Post(*handle_->context, *queue_, handle_->number, requests,
+                        abi::Note::kSharedReceive);
 }
 
 absl::Status SharedReceiveQueue::ArmLimit(uint32_t limit) const {

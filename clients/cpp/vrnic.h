@@ -10,6 +10,7 @@
 #include "clients/cpp/iwarp.h"
 #include "clients/cpp/kernel_memory.h"
 #include "clients/cpp/memory.h"
+#include "clients/cpp/observe.h"
 #include "clients/cpp/queue_pair.h"
 #include "clients/cpp/scenario.h"
 #include "clients/cpp/shared_receive_queue.h"

@@ -168,6 +168,14 @@ int AskAgent(ipc::UniqueFd* received) {
 
 const abi::AgentReply& LastReply() { return messages->reply; }
 
+bool IsChecked() { return connections.welcome.checked != 0; }
+
+void Tell(abi::AttachVerb verb, uint32_t argument, std::span<const std::byte> body) {
+  if (current_attachment == 0 || !OwnsLibraryState()) return;
+  const abi::AttachRequest request{.verb = verb, .argument = argument};
+  if (ipc::AttachCall(connections.daemon, request, {}, {}, body).error == EIO) GiveUpOnDaemon();
+}
+
 int ClaimDescriptor(uint32_t ticket, ipc::UniqueFd& claimed) {
   uint32_t unused;
   const int error =

@@ -4,8 +4,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 
 #include "proto/abi/agent.h"
+#include "proto/abi/attach.h"
 #include "proto/ipc/unique_fd.h"
 
 namespace vrnic::preload {
@@ -35,6 +37,11 @@ abi::AgentRequest& NewRequest(abi::AgentVerb verb);
 // Sends that request, again if the agent dies over it. A reply that is a refusal gives its errno.
 int AskAgent(ipc::UniqueFd* received = nullptr);
 const abi::AgentReply& LastReply();
+
+// Whether the daemon wants notes of every post and poll.
+bool IsChecked();
+// For the attach socket's verbs that have a body.
+void Tell(abi::AttachVerb verb, uint32_t argument, std::span<const std::byte> body);
 
 int ClaimDescriptor(uint32_t ticket, ipc::UniqueFd& claimed);
 int ShareSegment(int memfd, uint32_t& id);

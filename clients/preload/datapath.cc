@@ -34,10 +34,12 @@ File* FileOf(const ibv_context* context) {
 }
 
 // Null too if no daemon serves the context.
-const Datapath* LiveDatapath(const ibv_context* context) {
+const File* LiveFileOf(const ibv_context* context) {
   const File* file = FileOf(context);
-  return file != nullptr && file->live() ? &file->datapath : nullptr;
+  return file != nullptr && file->live() ? file : nullptr;
 }
+
+bool Narrates(const File& file) { return file.datapath.narrated != nullptr; }
 
 // After an empty poll. False if no completion will ever come.
 bool KeepWaiting(const File& file) {
@@ -52,56 +54,72 @@ bool KeepWaiting(const File& file) {
 }
 
 int PostSend(ibv_qp* qp, ibv_send_wr* requests, ibv_send_wr** refused) {
-  const Datapath* datapath = LiveDatapath(qp->context);
-  if (datapath == nullptr) {
+  const File* file = LiveFileOf(qp->context);
+  if (file == nullptr) {
     *refused = requests;
     return EIO;
   }
+  if (Narrates(*file)) [[unlikely]]
+    NarrateSends(*file, *qp, requests);
   posting_send = true;
-  const int error = datapath->provider.post_send(qp, requests, refused);
+  const int error = file->datapath.provider.post_send(qp, requests, refused);
   posting_send = false;
-  datapath->doorbell.Ring(qp->handle);
+  file->datapath.doorbell.Ring(qp->handle);
+  if (error != 0) [[unlikely]]
+    NarrateRefusal(*file, *qp, requests, *refused, error);
   return error;
 }
 
 int PostReceive(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
-  const Datapath* datapath = LiveDatapath(qp->context);
-  if (datapath == nullptr) {
+  const File* file = LiveFileOf(qp->context);
+  if (file == nullptr) {
     *refused = requests;
     return EIO;
   }
-  const int error = datapath->provider.post_recv(qp, requests, refused);
-  datapath->doorbell.RingForReceive(qp->handle);
+  if (Narrates(*file)) [[unlikely]]
+    NarrateReceives(*file, abi::Note::kReceive, qp->qp_num, requests);
+  const int error = file->datapath.provider.post_recv(qp, requests, refused);
+  file->datapath.doorbell.RingForReceive(qp->handle);
+  if (error != 0) [[unlikely]]
+    NarrateRefusal(*file, qp, qp->qp_num, requests, *refused, error);
   return error;
 }
 
 int PostSharedReceive(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
-  const Datapath* datapath = LiveDatapath(srq->context);
-  if (datapath == nullptr) {
+  const File* file = LiveFileOf(srq->context);
+  if (file == nullptr) {
     *refused = requests;
     return EIO;
   }
-  const int error = datapath->provider.post_srq_recv(srq, requests, refused);
+  if (Narrates(*file)) [[unlikely]]
+    NarrateReceives(*file, abi::Note::kSharedReceive, srq->handle, requests);
+  const int error = file->datapath.provider.post_srq_recv(srq, requests, refused);
+  if (error != 0) [[unlikely]]
+    NarrateRefusal(*file, nullptr, srq->handle, requests, *refused, error);
+  uint32_t** records = file->datapath.srq_records;
+  if (records == nullptr) return error;
   uint32_t posted = 0;
   for (const ibv_recv_wr* end = error != 0 ? *refused : nullptr; requests != end; ++posted) {
     requests = requests->next;
   }
   // Another thread may overtake this one, but its receives lie behind these in the ring.
-  std::atomic_ref(*datapath->srq_records[srq->handle]).fetch_add(posted);
+  std::atomic_ref(*records[srq->handle]).fetch_add(posted);
   return error;
 }
 
 int BindWindow(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
-  const Datapath* datapath = LiveDatapath(qp->context);
-  if (datapath == nullptr) return EIO;
-  const int error = datapath->provider.bind_mw(qp, window, bind);
-  datapath->doorbell.Ring(qp->handle);
+  const File* file = LiveFileOf(qp->context);
+  if (file == nullptr) return EIO;
+  const int error = Narrates(*file) ? NarrateBind(*file, qp, window, bind)
+                                    : file->datapath.provider.bind_mw(qp, window, bind);
+  file->datapath.doorbell.Ring(qp->handle);
   return error;
 }
 
 int ArmCq(ibv_cq* cq, int solicited_only) {
-  const Datapath* datapath = LiveDatapath(cq->context);
-  if (datapath == nullptr) return EIO;
+  const File* file = LiveFileOf(cq->context);
+  if (file == nullptr) return EIO;
+  const Datapath* datapath = &file->datapath;
   const int error = datapath->provider.req_notify_cq(cq, solicited_only);
   if (uint32_t* record = datapath->queues[cq->handle].arm_record) {
     std::atomic_ref(*record).fetch_or(solicited_only != 0 ? abi::kArmedForSolicited
@@ -116,6 +134,8 @@ int PollCq(ibv_cq* cq, int room, ibv_wc* completions) {
   const File* file = FileOf(cq->context);
   if (file == nullptr) return -EIO;
   const int count = file->datapath.provider.poll_cq(cq, room, completions);
+  if (Narrates(*file) && count > 0) [[unlikely]]
+    NarratePolled(*file, {completions, static_cast<size_t>(count)});
   return count != 0 || KeepWaiting(*file) ? count : -EIO;
 }
 
@@ -123,7 +143,18 @@ int StartPoll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) {
   const File* file = FileOf(cq->context);
   if (file == nullptr) return EIO;
   const int error = file->datapath.queues[cq->handle].start_poll(cq, attributes);
+  if (Narrates(*file) && error == 0) [[unlikely]]
+    NarratePolled(*file, cq);
   return error != ENOENT || KeepWaiting(*file) ? error : EIO;
+}
+
+// Only for a client that is being checked.
+int NextPoll(ibv_cq_ex* cq) {
+  const File* file = FileOf(cq->context);
+  if (file == nullptr) return EIO;
+  const int error = file->datapath.queues[cq->handle].next_poll(cq);
+  if (error == 0) NarratePolled(*file, cq);
+  return error;
 }
 
 int CompleteSends(ibv_qp_ex* qp) {
@@ -133,7 +164,8 @@ int CompleteSends(ibv_qp_ex* qp) {
     qp->wr_abort(qp);
     return EIO;
   }
-  const int error = file->datapath.queues[qp->qp_base.handle].complete_sends(qp);
+  const int error = Narrates(*file) ? NarrateBuiltSends(*file, qp)
+                                    : file->datapath.queues[qp->qp_base.handle].complete_sends(qp);
   file->datapath.doorbell.Ring(qp->qp_base.handle);
   return error;
 }
@@ -203,6 +235,10 @@ int OpenDatapath(Datapath& datapath, const abi::AgentAnswer& answer) {
     if (!Keep(*keeper++, std::move(eventfd))) return EMFILE;
   }
   datapath.queues = MapArray<WrappedQueue>(abi::kDoorbellSlots);
+  if (IsChecked()) {
+    datapath.narrated = MapArray<NarratedQp>(abi::kDoorbellSlots);
+    if (datapath.narrated == nullptr) return ENOMEM;
+  }
   return datapath.queues != nullptr ? 0 : ENOMEM;
 }
 
@@ -211,6 +247,7 @@ void CloseDatapath(Datapath& datapath) {
   for (int& keeper : datapath.doorbell.eventfds) Drop(keeper);
   UnmapArray(datapath.doorbell.page, 1);
   UnmapArray(datapath.queues, abi::kDoorbellSlots);
+  UnmapArray(datapath.narrated, abi::kDoorbellSlots);
   UnmapArray(datapath.srq_records, kMostSrqHandles);
   datapath = {};
 }
@@ -224,6 +261,7 @@ void WrapContext(ibv_context* context) {
   file->datapath.provider = ops;
   ops.post_send = PostSend;
   ops.post_recv = PostReceive;
+  if (Narrates(*file)) ops.post_srq_recv = PostSharedReceive;
   ops.bind_mw = BindWindow;
   ops.req_notify_cq = ArmCq;
   ops.poll_cq = PollCq;
@@ -252,9 +290,13 @@ void WrapExtendedQueue(Datapath& datapath, abi::ObjectId id) {
   if (object == nullptr) return;
   queue.to_wrap = nullptr;
   if (id.kind == abi::ObjectId::kCq) {
-    Wrap(static_cast<ibv_cq_ex*>(object)->start_poll, StartPoll, queue.start_poll);
+    auto* cq = static_cast<ibv_cq_ex*>(object);
+    if (datapath.narrated != nullptr) Wrap(cq->next_poll, NextPoll, queue.next_poll);
+    Wrap(cq->start_poll, StartPoll, queue.start_poll);
   } else {
-    Wrap(static_cast<ibv_qp_ex*>(object)->wr_start, StartSends, queue.start_sends);
+    auto* qp = static_cast<ibv_qp_ex*>(object);
+    if (datapath.narrated != nullptr) NarrateExtended(datapath.narrated[id.handle], *qp);
+    Wrap(qp->wr_start, StartSends, queue.start_sends);
   }
 }
 

@@ -1,16 +1,16 @@
 // The only part of the library on the datapath. A provider rings a card by storing to a register,
 // which no other process can notice. So the functions that libibverbs calls through an ibv_context
-// are wrapped, to ring the daemon's doorbell too. The wrappers take no lock and allocate nothing.
+// are wrapped, to ring the daemon's doorbell too. The wrappers take no lock and allocate nothing,
+// except to tell the daemon of a call (narration.h).
 #pragma once
 
 #include <infiniband/verbs.h>
 
+#include "clients/preload/narration.h"
 #include "proto/abi/agent.h"
 #include "proto/ipc/doorbell_ringer.h"
 
 namespace vrnic::preload {
-
-struct File;
 
 // What the wrappers need for one CQ or QP.
 struct WrappedQueue {
@@ -18,9 +18,11 @@ struct WrappedQueue {
   void (*start_sends)(ibv_qp_ex*);
   int (*complete_sends)(ibv_qp_ex*);
   int (*start_poll)(ibv_cq_ex*, ibv_poll_cq_attr*);
+  int (*next_poll)(ibv_cq_ex*);
 
   void* to_wrap;  // The extended queue, until its functions have been wrapped.
   uint32_t* arm_record;
+  bool told_refusal;
 };
 
 // What the wrappers need for one context.
@@ -28,6 +30,7 @@ struct Datapath {
   ipc::DoorbellRinger doorbell;
   WrappedQueue* queues = nullptr;    // By doorbell slot.
   uint32_t** srq_records = nullptr;  // By handle, if the provider keeps none.
+  NarratedQp* narrated = nullptr;    // By doorbell slot. Null unless the client is being checked.
   ibv_context_ops provider{};
 };
 

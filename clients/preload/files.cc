@@ -146,7 +146,7 @@ int Conclude(File& file, PendingMemory& memory) {
   return error;
 }
 
-int RunCommand(File& file, abi::AgentRequest& request) {
+int TryCommand(File& file, abi::AgentRequest& request) {
   if (!file.live() || !OwnsLibraryState()) {
     return Refuse(EIO, "the device was opened by the parent process, or its vrnicd has stopped");
   }
@@ -163,6 +163,16 @@ int RunCommand(File& file, abi::AgentRequest& request) {
     if (const int error = AskAgent()) return error;
   }
   return Conclude(file, memory);
+}
+
+// The daemon never sees a command that the agent or this library refuses, so it is told.
+int RunCommand(File& file, abi::AgentRequest& request) {
+  TakeRefusal();
+  const int error = TryCommand(file, request);
+  if (const auto reason = TakeRefusal(); error != 0 && error != EAGAIN && !reason.empty()) {
+    Tell(abi::AttachVerb::kRefusal, error, std::as_bytes(reason));
+  }
+  return error;
 }
 
 }  // namespace

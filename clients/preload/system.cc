@@ -10,6 +10,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "proto/abi/agent.h"
+
 namespace vrnic::preload {
 namespace {
 
@@ -50,6 +52,9 @@ void WriteLine(const char* format, va_list arguments) {
   line[length++] = '\n';
   syscall(SYS_write, STDERR_FILENO, line, length);
 }
+
+char refusal[sizeof abi::AgentAnswer::text];
+size_t refusal_bytes = 0;
 
 }  // namespace
 
@@ -144,13 +149,16 @@ void Complain(const char* format, ...) {
 }
 
 int Refuse(int error, const char* format, ...) {
-  const char* explain = getenv("VRNIC_EXPLAIN");
-  if (explain == nullptr || strcmp(explain, "1") != 0) return error;
   va_list arguments;
   va_start(arguments, format);
-  WriteLine(format, arguments);
+  vsnprintf(refusal, sizeof refusal, format, arguments);
   va_end(arguments);
+  refusal_bytes = strlen(refusal);
+  const char* explain = getenv("VRNIC_EXPLAIN");
+  if (explain != nullptr && strcmp(explain, "1") == 0) Complain("%s", refusal);
   return error;
 }
+
+std::span<const char> TakeRefusal() { return {refusal, std::exchange(refusal_bytes, 0)}; }
 
 }  // namespace vrnic::preload

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace vrnic::preload {
 
@@ -144,5 +145,7 @@ class Pool {
 
 // Returns `error`, and with VRNIC_EXPLAIN=1 writes the reason to stderr.
 [[gnu::format(printf, 2, 3)]] int Refuse(int error, const char* format, ...);
+// The latest such reason, once.
+std::span<const char> TakeRefusal();
 
 }  // namespace vrnic::preload

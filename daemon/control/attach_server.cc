@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "absl/strings/ascii.h"
+#include "daemon/control/observed_calls.h"
 #include "proto/abi/attach.h"
 #include "proto/ipc/unix_socket.h"
 
@@ -55,25 +56,28 @@ class AttachConnection {
   }
 
   bool Answer() {
-    abi::AttachRequest request;
+    abi::AttachMessage message;
+    const abi::AttachRequest& request = message.request;
     PassedFds passed;
-    const ssize_t length = ipc::ReceiveMessage(socket_.get(), &request, sizeof request, passed);
+    const ssize_t length = ipc::ReceiveMessage(socket_.get(), &message, sizeof message, passed);
     if (length <= 0) return false;
+    const size_t body_bytes = length - sizeof request;
     abi::AttachReply reply;
     ipc::UniqueFd claimed;
     const absl::Status status =
-        length != sizeof request || request.version != abi::kAttachVersion
+        body_bytes > (abi::HasBody(request.verb) ? sizeof message.body : 0) ||
+                request.version != abi::kAttachVersion
             ? Error(EPROTO, "vrnicd speaks version %d of the attach protocol, in %d-byte messages",
                     abi::kAttachVersion, sizeof request)
-            : Handle(request, passed, reply, claimed);
+            : Handle(request, {message.body, body_bytes}, passed, reply, claimed);
     reply.error = ErrnoOf(status);
     status.message().copy(reply.message, sizeof reply.message - 1);
     const int fd = claimed.get();
     return ipc::SendMessage(socket_.get(), &reply, sizeof reply, {&fd, claimed.valid() ? 1U : 0U});
   }
 
-  absl::Status Handle(const abi::AttachRequest& request, PassedFds& passed, abi::AttachReply& reply,
-                      ipc::UniqueFd& claimed) {
+  absl::Status Handle(const abi::AttachRequest& request, std::span<const std::byte> body,
+                      PassedFds& passed, abi::AttachReply& reply, ipc::UniqueFd& claimed) {
     if ((request.verb == abi::AttachVerb::kHello) != (entry_.client == nullptr)) {
       return Error(EPROTO, "a connection says hello first, and only once");
     }
@@ -90,6 +94,10 @@ class AttachConnection {
         VRNIC_ASSIGN_OR_RETURN(claimed, entry_.client->Claim(request.argument));
         return absl::OkStatus();
       }
+      case abi::AttachVerb::kNotes:
+        return HearNotes(*entry_.client, request.argument, body);
+      case abi::AttachVerb::kRefusal:
+        return HearRefusal(*entry_.client, request.argument, body);
       case abi::AttachVerb::kLendSockets:
         for (ipc::UniqueFd& socket : passed) {
           if (!socket.valid()) break;
@@ -126,6 +134,7 @@ class AttachConnection {
     process_ = std::move(process);
     entry_ = clients_.Add(identity, std::move(memory));
     reply.result = entry_.client->identity().id;
+    reply.checked = entry_.client->auditor() != nullptr ? 1 : 0;
     reply.namespace_id = identity.namespace_id;
     entry_.token.copy(reply.token, sizeof reply.token - 1);
     spdlog::debug("client {} is {} (pid {})", reply.result, identity.name, identity.pid);

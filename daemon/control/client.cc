@@ -11,6 +11,17 @@ constexpr size_t kMostContexts = 512;
 
 }  // namespace
 
+Client::Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, Inventory& inventory,
+               Observatory& observatory)
+    : identity_(std::move(identity)),
+      memory_(std::move(memory)),
+      inventory_(inventory),
+      observatory_(observatory) {
+  if (observatory.checks().Watches(identity_)) {
+    auditor_ = std::make_unique<Auditor>(observatory.checks(), memory_);
+  }
+}
+
 uint32_t Client::Offer(ipc::UniqueFd descriptor) {
   const std::lock_guard lock(offers_mutex_);
   if (offers_.size() == kMostUnclaimed) offers_.erase(offers_.begin());
@@ -28,6 +39,12 @@ absl::StatusOr<ipc::UniqueFd> Client::Claim(uint32_t ticket) {
 void Client::End() {
   const std::lock_guard lock(call_mutex_);
   ended_ = true;
+  if (auditor_ != nullptr) {
+    for (const auto& [id, hosted] : contexts_) {
+      const Shard::Hold hold(hosted->device().shard());
+      auditor_->OnClosing(hosted->context(), "exited");
+    }
+  }
   cm_channels_.CloseAll();
   contexts_.clear();
   closed_event_writers_.clear();
@@ -63,6 +80,7 @@ absl::Status Client::CloseContext(uint32_t id) {
   });
   {
     VRNIC_ASSIGN_OR_RETURN(const HeldContext context, Hold(id, Purpose::kFree));
+    if (auditor_ != nullptr) auditor_->OnClosing(context.context, "closed the device");
     if (closed_event_writers_.size() < kMostContexts) {
       closed_event_writers_.push_back(context->TakeEventWriter());
     }
@@ -77,7 +95,9 @@ absl::StatusOr<HeldContext> Client::Hold(uint32_t context_id, Purpose purpose) {
   if (found == contexts_.end()) {
     return Error(EBADF, "this client has no open context %d", context_id);
   }
-  HeldContext held{Shard::Hold(found->second->device().shard()), found->second->context()};
+  HeldContext held{Shard::Hold(found->second->device().shard()), found->second->context(),
+                   auditor_.get()};
+  subject_ = Subject::Of(held.context);
   if (purpose == Purpose::kUse && held->device().removed()) {
     return Error(EIO, "%s has been removed; its objects can only be destroyed",
                  held->device().name());

@@ -11,6 +11,7 @@
 #include "daemon/control/cm_channels.h"
 #include "daemon/control/inventory.h"
 #include "daemon/engine/hosted_context.h"
+#include "daemon/lab/auditor.h"
 
 namespace vrnic::daemon {
 
@@ -19,12 +20,14 @@ struct HeldContext {
   Context* operator->() const { return &context; }
 
   absl::StatusOr<EventsRead> Destroy(Object& object) const {
+    if (auditor != nullptr && !object.in_use()) auditor->OnDestroying(object);
     return context.Destroy(
         object, [this](absl::FunctionRef<void()> blocking) { hold.StepAside(blocking); });
   }
 
   Shard::Hold hold;
   Context& context;
+  Auditor* auditor;  // Null unless the client is being checked.
 };
 
 // The answer to a numbered call, kept so that a repeat of it has no second effect.
@@ -37,12 +40,15 @@ struct RememberedCall {
 
 class Client {
  public:
-  Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, Inventory& inventory)
-      : identity_(std::move(identity)), memory_(std::move(memory)), inventory_(inventory) {}
+  Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, Inventory& inventory,
+         Observatory& observatory);
 
   const ClientIdentity& identity() const { return identity_; }
   const std::shared_ptr<ClientMemory>& memory() const { return memory_; }
   Devices devices() const { return inventory_.DevicesOf(identity_.namespace_id); }
+  Observatory& observatory() const { return observatory_; }
+  // Null unless the client is being checked. It needs the call lock.
+  Auditor* auditor() const { return auditor_.get(); }
   uint32_t context_count() const { return context_count_; }
 
   // Keeps a descriptor until the client claims it on the attach socket, and returns its ticket.
@@ -64,11 +70,17 @@ class Client {
   absl::StatusOr<HeldContext> Hold(uint32_t context_id, Purpose purpose = Purpose::kUse);
   CmChannels& cm_channels() { return cm_channels_; }
   RememberedCall& last_call() { return last_call_; }
+  std::string& last_refusal() { return last_refusal_; }
+  // What the call under way is about. Holding a context sets it, and taking it ends the call.
+  void SetSubject(Subject subject) { subject_ = std::move(subject); }
+  Subject TakeSubject() { return std::exchange(subject_, {.client = identity_}); }
 
  private:
   const ClientIdentity identity_;
   const std::shared_ptr<ClientMemory> memory_;
   Inventory& inventory_;
+  Observatory& observatory_;
+  std::unique_ptr<Auditor> auditor_;
 
   std::mutex offers_mutex_;
   std::map<uint32_t, ipc::UniqueFd> offers_;
@@ -82,6 +94,8 @@ class Client {
   std::atomic<uint32_t> context_count_ = 0;
   CmChannels cm_channels_{identity_.id, identity_.namespace_id, identity_.uid};
   RememberedCall last_call_;
+  std::string last_refusal_;
+  Subject subject_{.client = identity_};
 };
 
 }  // namespace vrnic::daemon

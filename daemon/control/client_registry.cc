@@ -22,8 +22,8 @@ ClientRegistry::Entry ClientRegistry::Add(ClientIdentity identity,
                                           std::shared_ptr<ClientMemory> memory) {
   const std::lock_guard lock(mutex_);
   identity.id = ++clients_added_;
-  Entry entry{NewToken(),
-              std::make_shared<Client>(std::move(identity), std::move(memory), inventory_)};
+  Entry entry{NewToken(), std::make_shared<Client>(std::move(identity), std::move(memory),
+                                                   inventory_, observatory_)};
   clients_[entry.token] = entry.client;
   return entry;
 }

@@ -20,8 +20,8 @@ class ClientRegistry {
   };
 
   // `on_empty` is called whenever the last client has gone.
-  ClientRegistry(Inventory& inventory, std::function<void()> on_empty)
-      : inventory_(inventory), on_empty_(std::move(on_empty)) {}
+  ClientRegistry(Inventory& inventory, Observatory& observatory, std::function<void()> on_empty)
+      : inventory_(inventory), observatory_(observatory), on_empty_(std::move(on_empty)) {}
 
   // The client has joined its namespace already. Its id is chosen here.
   Entry Add(ClientIdentity identity, std::shared_ptr<ClientMemory> memory);
@@ -33,11 +33,13 @@ class ClientRegistry {
   // By rising id.
   std::vector<std::shared_ptr<Client>> All() const;
 
+  Observatory& observatory() const { return observatory_; }
   VerbTimes& verb_times() { return verb_times_; }
   const VerbTimes& verb_times() const { return verb_times_; }
 
  private:
   Inventory& inventory_;
+  Observatory& observatory_;
   std::function<void()> on_empty_;
   VerbTimes verb_times_;
 

@@ -2,6 +2,7 @@
 #include "daemon/control/cm_conversions.h"
 #include "daemon/control/cm_host.h"
 #include "daemon/control/fault_service.h"
+#include "daemon/control/observed_calls.h"
 #include "daemon/control/services.h"
 #include "proto/vrnic/v1/enums.h"
 #include "vrnic/v1/cm.grpc.pb.h"
@@ -195,13 +196,15 @@ class CmService final : public v1::ConnectionManager::Service {
   CmService(ClientRegistry& clients, CmHost& host, FaultHost& faults)
       : clients_(clients), host_(host), faults_(faults) {}
 
-#define VRNIC_SERVE_CM(Method, Request, Response)                                       \
-  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request,            \
-                      v1::Response* response) override {                                \
-    return ServeClient(clients_, *call, #Method, *response, [&](Client& client) {       \
-      VRNIC_RETURN_IF_ERROR(InjectedRefusal(faults_, client, "Cm." #Method, *request)); \
-      return CmCall(client, host_).Method(*request, *response);                         \
-    });                                                                                 \
+#define VRNIC_SERVE_CM(Method, Request, Response)                                         \
+  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request,              \
+                      v1::Response* response) override {                                  \
+    return ServeClient(clients_, *call, #Method, *response, [&](Client& client) {         \
+      return RunObserved(client, "Cm." #Method, *request, *response, [&] {                \
+        VRNIC_RETURN_IF_ERROR(InjectedRefusal(faults_, client, "Cm." #Method, *request)); \
+        return CmCall(client, host_).Method(*request, *response);                         \
+      });                                                                                 \
+    });                                                                                   \
   }
   VRNIC_SERVE_CM(OpenChannel, OpenCmChannelRequest, OpenCmChannelResponse)
   VRNIC_SERVE_CM(CloseChannel, CmChannelRef, Done)

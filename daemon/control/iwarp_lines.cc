@@ -87,7 +87,7 @@ void IwarpLines::Deliver() {
     // Once a QP has the line, its stream tells it of the end.
     if (line == lines_.end() || line->second.connected != nullptr) continue;
     if (delivery.frame) {
-      cm_.OnFrame(delivery.to, *delivery.frame);
+      OnFrame(delivery.to, *delivery.frame);
     } else {
       cm_.OnEnd(delivery.to, delivery.error);
     }
@@ -146,8 +146,10 @@ absl::Status IwarpLines::Dial(ConnectionId id, const ConnectionRequest& request,
   if (there && Listens(there->namespace_id, request.remote)) {
     line.peer = OnCall(there->namespace_id, request.remote, request.local);
   }
+  Tap(line, /*initiator=*/true, request.local, request.remote);
   if (line.peer) {
     lines_.at(*line.peer).peer = id;
+    lines_.at(*line.peer).tap.reset();
     Send(id, frame);
     return absl::OkStatus();
   }
@@ -160,10 +162,12 @@ absl::Status IwarpLines::Dial(ConnectionId id, const ConnectionRequest& request,
                          SocketFor(*device->network(), request.remote, *request.parameters.caller));
   socket.SetCongestion(congestion);
   VRNIC_RETURN_IF_ERROR(socket.Connect(request.local, request.remote, request.route.traffic_class));
+  Show(line, frame);
   return sockets_.AddDialled(id, std::move(socket), frame);
 }
 
 void IwarpLines::Send(ConnectionId id, const MpaFrame& frame) {
+  Show(lines_.at(id), frame);
   const std::optional<ConnectionId> peer = lines_.at(id).peer;
   if (!peer) return sockets_.Send(id, frame);
   deliveries_.push_back({*peer, frame});
@@ -175,6 +179,8 @@ absl::Status IwarpLines::Establish(ConnectionId id, QpName name, const StreamTer
   const Shard::Hold hold(line.device->shard());
   VRNIC_ASSIGN_OR_RETURN(QueuePair * qp, FindIdleQp(line.device->device(), name));
   VRNIC_ASSIGN_OR_RETURN(auto stream, MakeStream(id, *qp, terms, last_frame));
+  if (last_frame != nullptr) Show(line, *last_frame);
+  stream = StreamTap::Attach(std::move(line.tap), *qp, terms, std::move(stream));
   line.qp = name.number;
   line.connected = std::make_shared<bool>(true);
   static_cast<IwarpEndpoint&>(qp->transport())
@@ -248,8 +254,26 @@ std::optional<ConnectionId> IwarpLines::OnCall(uint64_t namespace_id, const Sock
     }
   }
   const ConnectionId id = cm_.OnCall(*at, local, remote);
-  lines_[id] = {.device = *device};
+  Tap(lines_[id] = {.device = *device}, /*initiator=*/false, local, remote);
   return id;
+}
+
+void IwarpLines::OnFrame(ConnectionId id, const MpaFrame& frame) {
+  if (const auto line = lines_.find(id); line != lines_.end()) Show(line->second, frame);
+  cm_.OnFrame(id, frame);
+}
+
+void IwarpLines::Tap(Line& line, bool initiator, const SocketAddress& local,
+                     const SocketAddress& remote) {
+  const uint32_t peer_device = line.peer ? lines_.at(*line.peer).device->description().id : 0;
+  line.tap = std::make_unique<StreamTap>(
+      engine_.observatory().capturer(),
+      StreamTap::Ends{line.device->description().id, peer_device, initiator, local.address,
+                      remote.address, local.port, remote.port});
+}
+
+void IwarpLines::Show(const Line& line, const MpaFrame& frame) {
+  if (line.tap != nullptr) line.tap->OnFrame(frame);
 }
 
 absl::StatusOr<std::shared_ptr<HostedDevice>> IwarpLines::DeviceAt(const LocalAddress& at) const {

@@ -11,7 +11,7 @@
 #include "daemon/cm/iw_cm.h"
 #include "daemon/control/inventory.h"
 #include "daemon/control/mpa_sockets.h"
-#include "daemon/transport/iwarp/stream.h"
+#include "daemon/lab/stream_tap.h"
 
 namespace vrnic::daemon {
 
@@ -41,6 +41,7 @@ class IwarpLines final : private IwarpHost, private MpaSockets::User {
     std::shared_ptr<HostedDevice> device;
     std::optional<ConnectionId> peer;  // Of a local line.
     std::unique_ptr<Stream> stream;    // Made when that peer accepted, and waiting for the QP.
+    std::unique_ptr<StreamTap> tap;    // Until the QP has it. A local responder has none.
     Qpn qp{};
     std::shared_ptr<bool> connected;  // Whether the QP has the line. It needs the shard held.
   };
@@ -66,8 +67,11 @@ class IwarpLines final : private IwarpHost, private MpaSockets::User {
 
   std::optional<ConnectionId> OnCall(uint64_t namespace_id, const SocketAddress& local,
                                      const SocketAddress& remote) override;
-  void OnFrame(ConnectionId id, const MpaFrame& frame) override { cm_.OnFrame(id, frame); }
+  void OnFrame(ConnectionId id, const MpaFrame& frame) override;
   void OnEnd(ConnectionId id, int error) override { cm_.OnEnd(id, error); }
+
+  void Tap(Line& line, bool initiator, const SocketAddress& local, const SocketAddress& remote);
+  static void Show(const Line& line, const MpaFrame& frame);
 
   absl::StatusOr<std::shared_ptr<HostedDevice>> DeviceAt(const LocalAddress& at) const;
   bool Listens(uint64_t namespace_id, const SocketAddress& address) const;

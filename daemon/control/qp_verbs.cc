@@ -77,6 +77,8 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
     VRNIC_ASSIGN_OR_RETURN(spec.srq, context->Find<SharedReceiveQueue>(request.srq()));
   }
   VRNIC_ASSIGN_OR_RETURN(const QueuePair* qp, QueuePair::Create(context.context, std::move(spec)));
+  client.SetSubject(Subject::Of(*qp));
+  if (context.auditor != nullptr) context.auditor->OnCreated(*qp, FromMessage(request.capacity()));
   response.set_handle(qp->handle());
   response.set_number(static_cast<uint32_t>(qp->number()));
   return absl::OkStatus();
@@ -86,7 +88,9 @@ absl::Status ModifyQp(Client& client, const v1::ModifyQpRequest& request, v1::Do
   VRNIC_ASSIGN_OR_RETURN(const QpChange change, FromMessage(request.attributes()));
   VRNIC_ASSIGN_OR_RETURN(const auto qp,
                          Hold<QueuePair>(client, request.context(), request.handle()));
-  return qp->Modify(change);
+  VRNIC_RETURN_IF_ERROR(qp->Modify(change));
+  if (qp.context.auditor != nullptr) qp.context.auditor->OnModified(qp.object);
+  return absl::OkStatus();
 }
 
 absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpResponse& response) {

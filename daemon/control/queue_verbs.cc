@@ -70,6 +70,7 @@ absl::Status CreateSrq(Client& client, const v1::CreateSrqRequest& request,
       const SharedReceiveQueue* srq,
       SharedReceiveQueue::Create(domain->context(), {&domain.object, ring, request.cookie(),
                                                      request.max_wr(), request.max_sge()}));
+  if (domain.context.auditor != nullptr) domain.context.auditor->OnCreated(*srq);
   response.set_handle(srq->handle());
   response.set_number(srq->number());
   return absl::OkStatus();

@@ -34,6 +34,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& r
   running->services.push_back(MakeVerbsService(clients, faults));
   running->services.push_back(MakeCmService(clients, cm, faults));
   running->services.push_back(MakeFaultsService(faults));
+  running->services.push_back(MakeObserveService(inventory, clients));
   running->services.push_back(MakeAdminService(inventory, clients, cm, http_address));
 
   const std::string path = runtime_dir + "/" + abi::kControlSocket;

@@ -18,6 +18,7 @@ class FaultHost;
 std::unique_ptr<grpc::Service> MakeVerbsService(ClientRegistry& clients, FaultHost& faults);
 std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host,
                                              FaultHost& faults);
+std::unique_ptr<grpc::Service> MakeObserveService(Inventory& inventory, ClientRegistry& clients);
 std::unique_ptr<grpc::Service> MakeAdminService(Inventory& inventory, ClientRegistry& clients,
                                                 CmHost& cm, std::string http_address);
 

@@ -68,6 +68,7 @@ absl::StatusOr<Held<T>> Hold(Client& client, uint32_t context_id, uint32_t handl
                              Client::Purpose purpose = Client::Purpose::kUse) {
   VRNIC_ASSIGN_OR_RETURN(HeldContext context, client.Hold(context_id, purpose));
   VRNIC_ASSIGN_OR_RETURN(T * object, context->Find<T>(handle));
+  if constexpr (std::is_same_v<T, QueuePair>) client.SetSubject(Subject::Of(*object));
   return Held<T>{std::move(context), *object};
 }
 

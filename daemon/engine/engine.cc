@@ -9,11 +9,12 @@ uint32_t Engine::DefaultShards() {
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(uint32_t shards) {
-  auto engine = std::make_unique<Engine>();
+  auto engine = std::make_unique<Engine>(shards);
   const std::vector<uint32_t> cpus = AllowedCpus();
   std::vector<Switchboard*> switchboards;
   for (uint32_t index = 0; index < shards; ++index) {
-    VRNIC_ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard, Shard::Create(index, cpus));
+    VRNIC_ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard,
+                           Shard::Create(index, cpus, engine->observatory_));
     switchboards.push_back(&shard->switchboard());
     engine->shards_.push_back(std::move(shard));
   }

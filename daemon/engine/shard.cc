@@ -30,8 +30,9 @@ Shard::Hold::~Hold() {
 }
 
 absl::StatusOr<std::unique_ptr<Shard>> Shard::Create(uint32_t index,
-                                                     const std::vector<uint32_t>& cpus) {
-  auto shard = std::make_unique<Shard>(index, cpus.size());
+                                                     const std::vector<uint32_t>& cpus,
+                                                     Observer& observer) {
+  auto shard = std::make_unique<Shard>(index, cpus.size(), observer);
   std::vector<std::optional<uint32_t>> seats = {std::nullopt};
   // With more cores than this, one is nearly always free for the roaming worker.
   if (cpus.size() <= abi::kMaxPinnedWorkers) seats.insert(seats.end(), cpus.begin(), cpus.end());
@@ -43,8 +44,9 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Create(uint32_t index,
   return shard;
 }
 
-Shard::Shard(uint32_t index, size_t cores)
+Shard::Shard(uint32_t index, size_t cores, Observer& observer)
     : switchboard_(index, copies_.buffers(), [this] { workers_.front()->Wake(); }),
+      observer_(observer),
       gauge_(cores),
       lock_([this] { OnSeized(); }) {}
 

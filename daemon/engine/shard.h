@@ -13,7 +13,7 @@
 #include "daemon/engine/worker.h"
 #include "daemon/fabric/poller.h"
 #include "daemon/fabric/switchboard.h"
-#include "daemon/lab/fault_log.h"
+#include "daemon/verbs/observer.h"
 
 namespace vrnic::daemon {
 
@@ -34,8 +34,9 @@ class Shard final : public Poller {
   };
 
   static absl::StatusOr<std::unique_ptr<Shard>> Create(uint32_t index,
-                                                       const std::vector<uint32_t>& cpus);
-  Shard(uint32_t index, size_t cores);
+                                                       const std::vector<uint32_t>& cpus,
+                                                       Observer& observer);
+  Shard(uint32_t index, size_t cores, Observer& observer);
 
   absl::Status Start();
   // Returns false if a thread is stuck in a client's memory. The shard must then not be destroyed.
@@ -61,7 +62,7 @@ class Shard final : public Poller {
   Scheduler& scheduler() { return scheduler_; }
   CopyQueue& copies() { return copies_; }
   Switchboard& switchboard() { return switchboard_; }
-  Observer& observer() { return fault_log_; }
+  Observer& observer() { return observer_; }
 
  private:
   friend class Worker;
@@ -86,7 +87,7 @@ class Shard final : public Poller {
   Scheduler scheduler_;
   CopyQueue copies_;
   Switchboard switchboard_;
-  FaultLog fault_log_;
+  Observer& observer_;
   Backstop backstop_;
   SpareCoreGauge gauge_;
   ErrandBox errands_;

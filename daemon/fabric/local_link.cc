@@ -9,7 +9,7 @@ bool LocalLink::Send(const Path& path, const Burst& burst) {
 bool LocalLink::Carry(const Path& path, const Burst& burst) {
   ForgetIfStale();
   if (!device_.port(path.port).active()) {
-    device_.Count(Drop::kPortDown, burst.packets);
+    device_.Count(Drop::kPortDown, burst.packets, {&path, &burst});
   } else if (path.destination.IsMulticast()) {
     if (gateway_ != nullptr && !gateway_->Send(path, burst)) return false;
     Flood(path, burst);
@@ -18,7 +18,8 @@ bool LocalLink::Carry(const Path& path, const Burst& burst) {
   } else if (gateway_ != nullptr) {
     return gateway_->Send(path, burst);
   } else {
-    device_.Count(Drop::kNoRoute, burst.packets);
+    if (device_.observer().capturing()) device_.observer().OnDeparture(device_, path, burst);
+    device_.Count(Drop::kNoRoute, burst.packets, {&path, &burst});
   }
   return true;
 }
@@ -60,7 +61,7 @@ void LocalLink::Flood(const Path& path, const Burst& burst) {
   if (all_ports_.empty()) all_ports_ = directory_.AllPorts(device_.description());
   for (const Location& to : all_ports_) {
     if (Reaches(path, to) && !switchboard_.Forward(to, path, burst)) {
-      device_.Count(Drop::kCongestion, burst.packets);
+      device_.Count(Drop::kCongestion, burst.packets, {&path, &burst});
     }
   }
 }

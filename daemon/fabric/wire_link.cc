@@ -48,13 +48,16 @@ WireLink::~WireLink() {
 bool WireLink::Send(const Path& path, const Burst& burst) {
   if (path.type != GidType::kRoceV2 || path.source.IsLoopback() ||
       path.source.IsIpv4() != path.destination.IsIpv4()) {
-    if (!path.destination.IsMulticast()) device_.Count(Drop::kNoRoute, burst.packets);
+    if (!path.destination.IsMulticast())
+      device_.Count(Drop::kNoRoute, burst.packets, {&path, &burst});
     return true;
   }
   const size_t most = burst.bytes() + 3 + burst.packets * kMostRoceOverhead;
   if (staged_bytes_ + most > kStagingBytes && !Flush()) return false;
   if (staged_.size() < staged_bytes_ + most) staged_.resize(std::max(most, kStagingBytes));
   for (uint32_t index = 0; index < burst.packets; ++index) Append(path, burst.Part(index, 1));
+  if (device_.observer().capturing()) [[unlikely]]
+    device_.observer().OnDeparture(device_, path, burst);
   Wake();
   return true;
 }

@@ -10,12 +10,12 @@ void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
   const bool connected = qp.type() != QpType::kUd && qp.receiving();
   const bool any_service = burst.operation == Operation::kCongestionNotice;
   if ((qp.type() != burst.service && !any_service) || (connected && qp.path().type != path.type)) {
-    qp.NoteDrop(Drop::kWrongService, burst.packets);
+    qp.NoteDrop(Drop::kWrongService, burst.packets, {&path, &burst});
   } else if (connected && !qp.path().LeadsToSourceOf(path)) {
-    qp.NoteDrop(Drop::kWrongSource, burst.packets);
+    qp.NoteDrop(Drop::kWrongSource, burst.packets, {&path, &burst});
   } else if (path.type == GidType::kInfiniband && !PkeysMatch(qp.path().pkey, path.pkey)) {
     qp.device().port(qp.attributes().port).CountPkeyViolations(burst.packets);
-    qp.NoteDrop(Drop::kWrongPkey, burst.packets);
+    qp.NoteDrop(Drop::kWrongPkey, burst.packets, {&path, &burst});
   } else {
     static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
   }
@@ -25,21 +25,24 @@ void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
 void DeliverToManagement(Device& device, const Path& path, const Burst& burst) {
   if (burst.service != QpType::kUd || burst.source_qp != kManagementQpn ||
       burst.bytes() != sizeof(Mad)) {
-    device.Count(Drop::kUnknownQp, burst.packets);
+    device.Count(Drop::kUnknownQp, burst.packets, {&path, &burst});
   } else if (burst.qkey != kManagementQkey) {
-    device.Count(Drop::kWrongQkey, burst.packets);
+    device.Count(Drop::kWrongQkey, burst.packets, {&path, &burst});
   } else if (!device.host().ReceiveManagement(path, burst.payload.bytes)) {
-    device.Count(Drop::kCongestion, burst.packets);
+    device.Count(Drop::kCongestion, burst.packets, {&path, &burst});
   }
 }
 
 }  // namespace
 
 void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst) {
-  if (!device.port(port).active()) return device.Count(Drop::kPortDown, burst.packets);
-  if (burst.damaged) return device.Count(Drop::kBadIcrc, burst.packets);
+  if (!device.port(port).active())
+    return device.Count(Drop::kPortDown, burst.packets, {&path, &burst});
+  if (device.observer().capturing()) [[unlikely]]
+    device.observer().OnArrival(device, path, burst);
+  if (burst.damaged) return device.Count(Drop::kBadIcrc, burst.packets, {&path, &burst});
   if (device.description().protocol != Protocol::kRoce) {
-    return device.Count(Drop::kWrongService, burst.packets);
+    return device.Count(Drop::kWrongService, burst.packets, {&path, &burst});
   }
 
   if (burst.destination_qp == kMulticastQpn && path.destination.IsMulticast()) {
@@ -56,17 +59,17 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
   // The LID has brought it here, but a GRH must name this port too.
   if (path.type == GidType::kInfiniband && path.global &&
       !device.port(port).Has(path.destination)) {
-    return device.Count(Drop::kNoRoute, burst.packets);
+    return device.Count(Drop::kNoRoute, burst.packets, {&path, &burst});
   }
   device.counters().CountArrival(port, burst.packets, burst.bytes());
   if (burst.destination_qp == kManagementQpn) return DeliverToManagement(device, path, burst);
   QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
   if (qp != nullptr && !qp->migrated() && burst.operation != Operation::kCongestionNotice &&
       !qp->FollowPeer(port, path, burst.migrated)) {
-    return qp->NoteDrop(Drop::kWrongAlternate, burst.packets);
+    return qp->NoteDrop(Drop::kWrongAlternate, burst.packets, {&path, &burst});
   }
   if (qp == nullptr || qp->attributes().port != port || path.destination.IsMulticast()) {
-    return device.Count(Drop::kUnknownQp, burst.packets);
+    return device.Count(Drop::kUnknownQp, burst.packets, {&path, &burst});
   }
   DeliverToQp(*qp, path, burst);
 }

@@ -29,6 +29,13 @@ class ReceiveCursor {
   // Fails the QP, and the receive with it.
   void Fail(Fault fault);
 
+  // `evidence`, with the receive if one is held.
+  Evidence With(Evidence evidence) const {
+    if (holding_) evidence.receive = &receive_;
+    evidence.status = injected_;
+    return evidence;
+  }
+
   // Completes the QP's receives as flushed.
   void Flush();
 

@@ -22,6 +22,7 @@ Requester::Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
 
 void Requester::Begin(Psn first, std::optional<uint32_t> capacity) {
   unacknowledged_ = next_ = sent_ = assigned_ = first.raw();
+  peer_expects_.reset();
   const uint32_t mtu = qp_.attributes().path_mtu;
   const uint32_t most = capacity.value_or(kWindowBytes) / mtu;
   piece_packets_ = capacity ? kMaxWireBurstBytes / mtu : 0;

@@ -83,6 +83,8 @@ class Requester {
   Instant deadline_ = kNever;
   bool waiting_for_receiver_ = false;
   bool retrying_ = false;  // Answers to the earlier attempt must not start yet another.
+  // What the peer's answers have said, while none has fitted what was sent.
+  std::optional<Psn> peer_expects_;
   uint32_t retries_ = 0;
   uint32_t rnr_retries_ = 0;
 };

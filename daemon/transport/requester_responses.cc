@@ -17,6 +17,8 @@ Handled Requester::Accept(const Burst& response, Instant now) {
     // An acknowledgement of a duplicate is expected, and nothing is lost with it.
     if (response.operation != Operation::kAcknowledge) {
       qp_.meter().CountDrop(Drop::kStaleResponse, response.packets);
+    } else {
+      peer_expects_ = response.psn + (response.syndrome == Syndrome::kAck ? 1 : 0);
     }
     return Handled::kYes;
   }
@@ -161,6 +163,10 @@ void Requester::Seek(uint64_t packet) {
 
 void Requester::FailOldest(Fault fault) {
   flights_.front().fault = fault;
+  const Psn first = qp_.attributes().send_psn;
+  if (unacknowledged_ == first.raw() && peer_expects_ != first) {
+    sends_.Explain(flights_.front(), {.peer_expects = peer_expects_});
+  }
   Retire();
 }
 

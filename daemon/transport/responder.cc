@@ -58,7 +58,7 @@ void Responder::Reset() {
 
 Handled Responder::OnRequest(const Path& path, const Burst& request) {
   if (!qp_.receiving() || failure_ != Fault::kNone) {
-    qp_.NoteDrop(Drop::kQpNotReady, request.packets);
+    qp_.NoteDrop(Drop::kQpNotReady, request.packets, {&path, &request});
   } else {
     qp_.context().requests_in_a_row() = 0;
     const Verdict verdict = qp_.type() == QpType::kRc   ? OnReliable(request)
@@ -76,7 +76,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
     if (std::exchange(nak_sent_, true)) {
       qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
     } else {
-      qp_.NoteDrop(Drop::kOutOfSequence, request.packets);
+      qp_.NoteDrop(Drop::kOutOfSequence, request.packets, {.burst = &request});
       owed_ = {Syndrome::kSequenceError, expected_};
     }
     return Verdict::kAccepted;
@@ -103,7 +103,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
     owed_ = {Syndrome::kReceiverNotReady, expected_, paused};
     qp_.meter().Count(&QueueCounters::rnr_naks_sent);
   } else if (verdict.kind == Verdict::kRefused) {
-    Refuse(verdict.fault, expected_);
+    Refuse(verdict.fault, expected_, EvidenceOf(request));
   }
   return verdict;
 }
@@ -143,18 +143,23 @@ Responder::Verdict Responder::OnUnreliable(const Burst& request) {
     in_progress_.reset();
     expected_ = request.psn;
   } else if (!in_progress_ || request.psn != expected_) {
-    in_progress_.reset();
-    qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
+    // The first packet that a message loses explains the rest.
+    if (std::exchange(in_progress_, std::nullopt)) {
+      qp_.NoteDrop(Drop::kOutOfSequence, request.packets, {.burst = &request});
+    } else {
+      qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
+    }
     return Verdict::kAccepted;
   }
   const Verdict verdict = Execute(request);
   if (verdict.kind == Verdict::kNoReceive) {
-    qp_.NoteDrop(Drop::kNoReceive, request.packets);
+    qp_.NoteDrop(Drop::kNoReceive, request.packets, {.burst = &request});
   } else if (verdict.kind == Verdict::kRefused && IsReceivers(verdict.fault)) {
+    qp_.Explain(verdict.fault, EvidenceOf(request));
     failure_ = verdict.fault;
     Conclude();
   } else if (verdict.kind == Verdict::kRefused) {
-    qp_.NoteRefusal(verdict.fault, request.packets);
+    qp_.NoteRefusal(verdict.fault, request.packets, {.burst = &request, .stored = stored_});
   }
   return verdict;
 }
@@ -162,15 +167,15 @@ Responder::Verdict Responder::OnUnreliable(const Burst& request) {
 Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram) {
   if (datagram.qkey != qp_.attributes().qkey) {
     qp_.device().port(qp_.attributes().port).CountQkeyViolation();
-    qp_.NoteDrop(Drop::kWrongQkey, 1);
+    qp_.NoteDrop(Drop::kWrongQkey, 1, {&path, &datagram});
     return Verdict::kAccepted;
   }
   if (datagram.operation != Operation::kSend || datagram.bytes() > kLargestMtu) {
-    qp_.NoteRefusal(Fault::kPacketLength, 1);
+    qp_.NoteRefusal(Fault::kPacketLength, 1, {&path, &datagram});
     return Verdict::kAccepted;
   }
   Verdict verdict = HoldReceive();
-  if (verdict.kind == Verdict::kNoReceive) qp_.NoteDrop(Drop::kNoReceive, 1);
+  if (verdict.kind == Verdict::kNoReceive) qp_.NoteDrop(Drop::kNoReceive, 1, {&path, &datagram});
   if (verdict.kind == Verdict::kAccepted) {
     // The room for the header is kept even when there is none.
     NetworkHeader header = NetworkHeader::kNone;
@@ -189,6 +194,7 @@ Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram
     }
   }
   if (verdict.kind == Verdict::kRefused) {
+    qp_.Explain(verdict.fault, EvidenceOf(datagram));
     failure_ = verdict.fault;
     Conclude();
   }

@@ -73,7 +73,10 @@ class Responder {
   void CompleteReceive(const Burst& request, const Path* datagram_path = nullptr,
                        NetworkHeader header = NetworkHeader::kNone);
   Fault Translate(const Sge& range, Access access, Slice& slice) const;
-  void Refuse(Fault fault, Psn psn);
+  Evidence EvidenceOf(const Burst& request) const {
+    return receives_.With({.burst = &request, .stored = stored_});
+  }
+  void Refuse(Fault fault, Psn psn, const Evidence& evidence);
 
   bool SendResponse(Response& response, Turn& turn);
   Burst Reply(Operation operation, Psn psn) const;

@@ -35,7 +35,11 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
     }
     if (verdict.kind == Verdict::kPending) return false;
     if (verdict.kind == Verdict::kRefused) {
-      Refuse(verdict.fault, response.psn);
+      const Burst read{.operation = Operation::kRead,
+                       .remote_key = range.key,
+                       .remote_length = range.length,
+                       .remote_address = range.address};
+      Refuse(verdict.fault, response.psn, {.burst = &read});
       source_.Cancel();
       responses_.Clear();
       return true;
@@ -68,7 +72,8 @@ Burst Responder::Reply(Operation operation, Psn psn) const {
 }
 
 // The QP fails only once the requests before this one have been answered.
-void Responder::Refuse(Fault fault, Psn psn) {
+void Responder::Refuse(Fault fault, Psn psn, const Evidence& evidence) {
+  qp_.Explain(fault, evidence);
   failure_ = fault;
   owed_ = {RuleFor(fault).nak, psn};
 }

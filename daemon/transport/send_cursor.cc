@@ -61,6 +61,9 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
   if (fault == Fault::kNone && rule->operation) {
     started.length = static_cast<uint32_t>(request.sges.total());
   }
+  if (Observer& observer = qp_.device().observer(); observer.tracing()) [[unlikely]] {
+    if (sending_.position) observer.OnRequest(qp_, position_, request);
+  }
   started.fault = fault;
   ring_broken_ = started.slots == 0;
   position_ += started.slots;
@@ -115,9 +118,18 @@ void SendCursor::Count(const StartedRequest& started, int change) {
   if (started.rule->operation && qp_.type() == QpType::kRc) sending_count_ += change;
 }
 
+void SendCursor::Explain(const StartedRequest& started, Evidence evidence) const {
+  WorkRequest request{.tag = started.tag, .opcode = Opcode::kNop};
+  if (started.slots != 0) qp_.send_ring()->Decode(started.position, started.slots, request);
+  evidence.request = &request;
+  if (started.fault == Fault::kInjected) evidence.status = injected_;
+  qp_.Explain(started.fault, evidence);
+}
+
 bool SendCursor::Retire(const StartedRequest& started) {
   Count(started, -1);
   if (started.fault != Fault::kNone) {
+    Explain(started, {});
     qp_.FailSendQueue(started.fault);
     const bool injected = started.fault == Fault::kInjected;
     Complete(started, injected ? injected_ : RuleFor(started.fault).status);

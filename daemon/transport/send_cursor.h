@@ -43,6 +43,8 @@ class SendCursor {
   Fault TranslateSink(const StartedRequest& started, uint64_t offset, uint64_t length,
                       SliceList& slices);
 
+  // Tells why the request is about to fail. Retire does so too, with no more evidence.
+  void Explain(const StartedRequest& started, Evidence evidence) const;
   // Completes the request. Returns false if its fault has failed the QP.
   bool Retire(const StartedRequest& started);
   void Flush(const StartedRequest& started);

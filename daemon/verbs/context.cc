@@ -1,5 +1,7 @@
 #include "daemon/verbs/context.h"
 
+#include <algorithm>
+
 #include "daemon/verbs/device.h"
 #include "daemon/verbs/memory_region.h"
 #include "proto/abi/doorbell.h"
@@ -74,6 +76,17 @@ absl::StatusOr<EventsRead> Context::Destroy(Object& object, Aside aside) {
   return read;
 }
 
+std::vector<const Object*> Context::Objects() const {
+  std::vector<const Object*> objects;
+  for (const Table* table : {&queues_, &others_}) {
+    for (const std::unique_ptr<Object>& object : table->objects) {
+      if (object != nullptr) objects.push_back(object.get());
+    }
+  }
+  std::ranges::stable_sort(objects, {}, &Object::kind);
+  return objects;
+}
+
 std::vector<std::shared_ptr<Region>> Context::Regions() const {
   std::vector<std::shared_ptr<Region>> regions;
   for (const std::unique_ptr<Object>& object : others_.objects) {
@@ -86,11 +99,13 @@ std::vector<std::shared_ptr<Region>> Context::Regions() const {
 }
 
 void Context::Raise(EventType type, Object& source) {
+  if (device_.observer().tracing()) device_.observer().OnEvent(*this, type, &source);
   if (Post({.element = source.cookie(), .type = type})) ++source.async_events_;
 }
 
 void Context::Raise(EventType type, uint32_t port) {
   if (type < EventType::kDoorbellOverflow || format_.is_native()) {
+    if (device_.observer().tracing()) device_.observer().OnEvent(*this, type, nullptr);
     Post({.element = port, .type = type});
   }
 }

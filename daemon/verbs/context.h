@@ -61,6 +61,8 @@ class Context {
     return slot < slot_limit() && queues_.objects[slot] ? queues_.objects[slot]->task() : nullptr;
   }
 
+  // In the order in which they would be destroyed.
+  std::vector<const Object*> Objects() const;
   // The regions of its MRs, for Region::Retire once the context is gone.
   std::vector<std::shared_ptr<Region>> Regions() const;
 

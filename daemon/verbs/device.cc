@@ -30,12 +30,17 @@ Mac MacInLinkLocal(const Gid& gid) {
   return {static_cast<uint8_t>(bytes[8] ^ 2), bytes[9], bytes[10], bytes[13], bytes[14], bytes[15]};
 }
 
+Observer& Nobody() {
+  static Observer nobody;
+  return nobody;
+}
+
 }  // namespace
 
 Device::Device(DeviceDescription description, DeviceHost& host, Observer* observer)
     : description_(std::move(description)),
       host_(host),
-      observer_(observer),
+      observer_(observer != nullptr ? *observer : Nobody()),
       qps_(LowestQpn(description_.serial_base + description_.id),
            description_.card.qp_number_bits) {
   counters_.ports.resize(description_.ports);
@@ -207,9 +212,9 @@ void Device::SetPaused(const CompletionQueue& cq, bool paused) {
   }
 }
 
-void Device::Report(const QueuePair& qp, Fault fault) {
-  counters_.faults[static_cast<size_t>(fault)].Add();
-  if (observer_ != nullptr) observer_->OnFault(qp, fault);
+void Device::Count(Drop drop, uint32_t packets, const Evidence& evidence) {
+  counters_.drops[static_cast<size_t>(drop)].Add(packets);
+  observer_.OnDrop(*this, nullptr, drop, packets, evidence);
 }
 
 void Device::RaiseEverywhere(EventType type, uint32_t port) {

@@ -17,6 +17,7 @@
 #include "daemon/verbs/key_table.h"
 #include "daemon/verbs/number_table.h"
 #include "daemon/verbs/object.h"
+#include "daemon/verbs/observer.h"
 #include "daemon/verbs/port.h"
 #include "daemon/verbs/scheduler.h"
 
@@ -50,15 +51,6 @@ class DeviceHost {
   ~DeviceHost() = default;
 };
 
-// The lab's hook into the datapath. It is called with the shard held, and must not block.
-class Observer {
- public:
-  virtual void OnFault(const QueuePair& qp, Fault fault) = 0;
-
- protected:
-  ~Observer() = default;
-};
-
 // InfiniBand ports speak the transport of RoCE.
 enum class Protocol : uint8_t { kRoce, kIwarp };
 
@@ -87,6 +79,7 @@ struct ResolvedAddress {
 
 class Device {
  public:
+  // `observer` may be null.
   Device(DeviceDescription description, DeviceHost& host, Observer* observer);
   Device(const Device&) = delete;
 
@@ -96,6 +89,7 @@ class Device {
   const Features& features() const { return description_.card.features; }
   uint64_t node_guid() const;
   DeviceHost& host() const { return host_; }
+  Observer& observer() const { return observer_; }
   Injector* injector() const { return injector_; }  // Null while no fault is set on it.
   void set_injector(Injector* injector) { injector_ = injector; }
   DeviceCounters& counters() { return counters_; }
@@ -130,10 +124,9 @@ class Device {
   void Remove();
   bool removed() const { return removed_; }  // For any thread.
 
-  void Report(const QueuePair& qp, Fault fault);
-  void Count(Drop drop, uint32_t packets) {
-    counters_.drops[static_cast<size_t>(drop)].Add(packets);
-  }
+  void Count(Fault fault) { counters_.faults[static_cast<size_t>(fault)].Add(); }
+  // For packets that reach no QP.
+  void Count(Drop drop, uint32_t packets, const Evidence& evidence = {});
 
   // Objects enter and leave these as they are made and destroyed.
   absl::flat_hash_set<Context*>& contexts() { return contexts_; }
@@ -153,7 +146,7 @@ class Device {
   const DeviceDescription description_;
   DeviceHost& host_;
   Injector* injector_ = nullptr;
-  Observer* observer_;
+  Observer& observer_;
   DeviceCounters counters_;
   std::vector<Port> ports_;
 

@@ -107,6 +107,7 @@ QueuePair::~QueuePair() {
   if (in_use()) device_.LeaveAllGroups(*this);
   transport_->Settle();
   if (Injector* injector = device_.injector()) injector->OnDestroyed(*this);
+  device_.observer().OnDestroyed(*this);
   Enter(QpState::kReset);
 }
 
@@ -123,6 +124,7 @@ absl::Status QueuePair::Modify(const QpChange& change) {
   alternate_path_ = alternate;
   const QpState previous = state_;
   Apply(change);
+  device_.observer().OnModified(*this);
   transport_->OnModified(previous);
   return absl::OkStatus();
 }
@@ -136,6 +138,7 @@ absl::Status QueuePair::ModifyIwarp(const QpChange& change) {
   const QpState previous = state_;
   if (previous < QpState::kRts) Update(attributes_.port, change.port);
   Enter(state);
+  device_.observer().OnModified(*this);
   transport_->OnModified(previous);
   return absl::OkStatus();
 }
@@ -226,6 +229,7 @@ void QueuePair::Enter(QpState state) {
   if (state == QpState::kReset) {
     for (CompletionQueue* cq : {send_cq_.get(), receive_cq_.get()}) cq->Forget(number_);
   }
+  if (state <= QpState::kRts) failure_ = Fault::kNone;
   state_ = state;
   draining_ = false;
 }
@@ -239,6 +243,11 @@ void QueuePair::Complete(Completion completion) {
   if (!cq.Push(completion)) return Abort(Fault::kCqOverrun);
   cq.Count(completion.status);
   meter_.CountCompletion(completion.status);
+  Observer& observer = device_.observer();
+  if (completion.status == Status::kFlushed) [[unlikely]]
+    observer.OnFlushed(*this);
+  if (observer.tracing()) [[unlikely]]
+    observer.OnCompletion(*this, completion);
 }
 
 void QueuePair::FailSendQueue(Fault fault) {
@@ -256,19 +265,28 @@ void QueuePair::Abort(Fault fault) {
 void QueuePair::Fail(Fault fault, QpState state) {
   if (state_ == QpState::kError) return;
   last_error_ = RuleFor(fault).explanation;
-  device_.Report(*this, fault);
+  device_.Count(fault);
+  Explain(fault, {});
   Enter(state);
   transport_->Wake();
 }
 
-void QueuePair::NoteDrop(Drop drop, uint32_t packets) {
+void QueuePair::Explain(Fault fault, const Evidence& evidence) {
+  if (state_ != QpState::kError && std::exchange(failure_, fault) != fault) {
+    device_.observer().OnFault(*this, fault, evidence);
+  }
+}
+
+void QueuePair::NoteDrop(Drop drop, uint32_t packets, const Evidence& evidence) {
   meter_.CountDrop(drop, packets);
+  device_.observer().OnDrop(device_, this, drop, packets, evidence);
   // What failed a QP says more than the packets that it drops afterwards.
   if (state_ != QpState::kError) last_error_ = RuleFor(drop).explanation;
 }
 
-void QueuePair::NoteRefusal(Fault fault, uint32_t packets) {
-  meter_.CountDrop(Drop::kRefusedUnreliable, packets);
+void QueuePair::NoteRefusal(Fault fault, uint32_t packets, Evidence evidence) {
+  evidence.refusal = fault;
+  NoteDrop(Drop::kRefusedUnreliable, packets, evidence);
   last_error_ = RuleFor(fault).explanation;
 }
 

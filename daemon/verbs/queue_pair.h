@@ -6,6 +6,7 @@
 
 #include "daemon/verbs/completion_queue.h"
 #include "daemon/verbs/iwarp.h"
+#include "daemon/verbs/observer.h"
 #include "daemon/verbs/qp_attributes.h"
 #include "daemon/verbs/qp_meter.h"
 #include "daemon/verbs/receive_queue.h"
@@ -90,8 +91,10 @@ class QueuePair final : public Object {
   void FailReceiveQueue(Fault fault);
   // There is no work request to blame, so an event tells the program.
   void Abort(Fault fault);
-  void NoteDrop(Drop drop, uint32_t packets);
-  void NoteRefusal(Fault fault, uint32_t packets);
+  // Comes before any of those three, where more is known than the fault.
+  void Explain(Fault fault, const Evidence& evidence);
+  void NoteDrop(Drop drop, uint32_t packets, const Evidence& evidence = {});
+  void NoteRefusal(Fault fault, uint32_t packets, Evidence evidence);
   void NoteDrained();
   void Raise(EventType type);
 
@@ -125,6 +128,7 @@ class QueuePair final : public Object {
   bool blocks_own_multicast() const { return block_own_multicast_; }
   Congestion congestion() const { return congestion_; }
   std::string_view last_error() const { return last_error_; }
+  Fault failure() const { return failure_; }  // Until the QP works again.
 
   const ProtectionDomain& domain() const { return *domain_; }
   const ProtectionDomain& receive_domain() const { return has_srq() ? srq_->domain() : *domain_; }
@@ -173,6 +177,7 @@ class QueuePair final : public Object {
   QpAttributes attributes_;
   Path path_;
   std::string_view last_error_;
+  Fault failure_{};
 
   Use<ProtectionDomain> domain_;
   Use<CompletionQueue> send_cq_;

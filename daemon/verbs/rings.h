@@ -148,6 +148,8 @@ class RingFormat {
 
   // libvrnic's, which reaches what Linux keeps for kernel callers.
   virtual bool is_native() const { return false; }
+  // Most providers keep the wr_id to themselves, and find it by the descriptor's index.
+  virtual bool tags_are_wr_ids() const { return is_native(); }
 
  protected:
   ~RingFormat() = default;

@@ -4,7 +4,6 @@
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
 
-#include <array>
 #include <bit>
 
 namespace vrnic::daemon {
@@ -16,17 +15,7 @@ size_t TransportBytes(const Burst& datagram) {
   return 12 + 8 + immediate + (datagram.bytes() + 3) / 4 * 4 + 4;
 }
 
-// RFC 1071.
-uint16_t InternetChecksum(const iphdr& header) {
-  uint32_t sum = 0;
-  for (const uint16_t word : std::bit_cast<std::array<uint16_t, sizeof header / 2>>(header)) {
-    sum += word;
-  }
-  while (sum >> 16 != 0) sum = (sum & 0xffff) + (sum >> 16);
-  return static_cast<uint16_t>(~sum);
-}
-
-iphdr Ipv4Header(const Path& path, size_t payload_bytes) {
+iphdr Ipv4Header(const Path& path, size_t payload_bytes, uint8_t protocol) {
   iphdr header{};
   header.version = 4;
   header.ihl = sizeof header / 4;
@@ -34,10 +23,10 @@ iphdr Ipv4Header(const Path& path, size_t payload_bytes) {
   header.tot_len = htons(static_cast<uint16_t>(sizeof header + payload_bytes));
   header.frag_off = htons(IP_DF);
   header.ttl = path.hop_limit;
-  header.protocol = IPPROTO_UDP;
+  header.protocol = protocol;
   memcpy(&header.saddr, &path.source.bytes[12], sizeof header.saddr);
   memcpy(&header.daddr, &path.destination.bytes[12], sizeof header.daddr);
-  header.check = InternetChecksum(header);
+  header.check = InternetChecksum({std::as_bytes(std::span(&header, 1))});
   return header;
 }
 
@@ -61,6 +50,27 @@ void PutAtEnd(const Header& header, std::span<std::byte, kGrhBytes> into) {
 
 }  // namespace
 
+uint16_t InternetChecksum(std::initializer_list<std::span<const std::byte>> parts) {
+  uint64_t sum = 0;
+  for (const std::span<const std::byte> part : parts) {
+    for (size_t at = 0; at < part.size(); ++at) {
+      sum += std::to_integer<uint32_t>(part[at]) << (at % 2 == 0 ? 8 : 0);
+    }
+  }
+  while (sum >> 16 != 0) sum = (sum & 0xffff) + (sum >> 16);
+  return htons(static_cast<uint16_t>(~sum));
+}
+
+NetworkHeader WriteIpHeader(const Path& path, uint8_t protocol, size_t payload_bytes,
+                            std::span<std::byte, kGrhBytes> into) {
+  if (path.source.IsIpv4() && path.destination.IsIpv4()) {
+    PutAtEnd(Ipv4Header(path, payload_bytes, protocol), into);
+    return NetworkHeader::kIpv4;
+  }
+  PutAtEnd(Ipv6Header(path, payload_bytes, protocol), into);
+  return NetworkHeader::kIpv6;
+}
+
 NetworkHeader WriteNetworkHeader(const Path& path, const Burst& datagram,
                                  std::span<std::byte, kGrhBytes> into) {
   constexpr uint8_t kNextHeaderIsBth = 0x1b;
@@ -68,13 +78,7 @@ NetworkHeader WriteNetworkHeader(const Path& path, const Burst& datagram,
     PutAtEnd(Ipv6Header(path, TransportBytes(datagram), kNextHeaderIsBth), into);
     return NetworkHeader::kGrh;
   }
-  const size_t udp_bytes = sizeof(udphdr) + TransportBytes(datagram);
-  if (path.source.IsIpv4() && path.destination.IsIpv4()) {
-    PutAtEnd(Ipv4Header(path, udp_bytes), into);
-    return NetworkHeader::kIpv4;
-  }
-  PutAtEnd(Ipv6Header(path, udp_bytes, IPPROTO_UDP), into);
-  return NetworkHeader::kIpv6;
+  return WriteIpHeader(path, IPPROTO_UDP, sizeof(udphdr) + TransportBytes(datagram), into);
 }
 
 }  // namespace vrnic::daemon

@@ -10,6 +10,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "proto/abi/notes.h"
+
 namespace vrnic::abi {
 
 inline constexpr uint32_t kAttachVersion = 1;
@@ -29,6 +31,10 @@ enum class AttachVerb : uint32_t {
   // Passes fresh TCP sockets, one for each IP version that the client's network namespace has.
   // A Listen or a Connect that has failed with ENOTSOCK can then be made again, and takes one.
   kLendSockets = 5,
+  // The body has notes (proto/abi/notes.h) about the context whose id is in `argument`.
+  kNotes = 6,
+  // The body says why a verb was refused with the errno in `argument`.
+  kRefusal = 7,
 };
 
 enum HelloDescriptor : uint32_t {
@@ -56,10 +62,21 @@ struct AttachRequest {
   Runs runs{};         // kHello.
 };
 
+constexpr bool HasBody(AttachVerb verb) {
+  return verb == AttachVerb::kNotes || verb == AttachVerb::kRefusal;
+}
+
+// Only as much of the body is sent as is used.
+struct AttachMessage {
+  AttachRequest request;
+  std::byte body[kMostNotes * sizeof(Note)];
+};
+
 struct AttachReply {
   int32_t error = 0;  // An errno, or 0.
   uint32_t result = 0;
   uint64_t namespace_id = 0;
+  uint64_t checked = 0;  // kHello: not 0 if the client is to send notes of all its posts and polls.
   char token[40] = {};     // NUL-terminated. Sent with every gRPC call of this client.
   char message[200] = {};  // NUL-terminated. Says what went wrong.
 };

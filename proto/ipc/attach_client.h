@@ -18,11 +18,16 @@ namespace vrnic::ipc {
 inline constexpr int kPatienceSeconds = 30;
 
 // One request and its reply. If the daemon has gone or stays silent, the reply's error is EIO.
+// `body` fits an AttachMessage.
 inline abi::AttachReply AttachCall(int socket, const abi::AttachRequest& request,
                                    std::span<const int> passed = {},
-                                   std::span<UniqueFd> received = {}) {
+                                   std::span<UniqueFd> received = {},
+                                   std::span<const std::byte> body = {}) {
+  abi::AttachMessage message;
+  message.request = request;
+  if (!body.empty()) memcpy(message.body, body.data(), body.size());
   abi::AttachReply reply;
-  if (!SendMessage(socket, &request, sizeof request, passed) ||
+  if (!SendMessage(socket, &message, sizeof request + body.size(), passed) ||
       ReceiveMessage(socket, &reply, sizeof reply, received) != sizeof reply) {
     reply = {.error = EIO};
     snprintf(reply.message, sizeof reply.message, "vrnicd does not answer");

@@ -50,11 +50,16 @@ absl::Status Attachment::LendSockets() {
   return reply.error != 0 ? ErrnoError(reply.error, reply.message) : absl::OkStatus();
 }
 
+absl::Status Attachment::Tell(uint32_t context, std::span<const abi::Note> notes) {
+  return Call({.verb = abi::AttachVerb::kNotes, .argument = context}, {}, {}, std::as_bytes(notes))
+      .status();
+}
+
 absl::StatusOr<uint32_t> Attachment::Call(const abi::AttachRequest& request,
-                                          std::span<const int> passed,
-                                          std::span<UniqueFd> received) {
+                                          std::span<const int> passed, std::span<UniqueFd> received,
+                                          std::span<const std::byte> body) {
   const std::lock_guard lock(mutex_);
-  const abi::AttachReply reply = AttachCall(socket(), request, passed, received);
+  const abi::AttachReply reply = AttachCall(socket(), request, passed, received, body);
   if (reply.error != 0) return ErrnoError(reply.error, reply.message);
   return reply.result;
 }

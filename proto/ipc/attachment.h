@@ -26,13 +26,17 @@ class Attachment {
   absl::StatusOr<UniqueFd> Claim(uint32_t ticket);
   absl::Status LendSockets();
 
+  // At most abi::kMostNotes, while checked().
+  absl::Status Tell(uint32_t context, std::span<const abi::Note> notes);
+
+  bool checked() const { return welcome_.checked != 0; }
   uint32_t client_id() const { return welcome_.result; }
   std::string token() const { return welcome_.token; }
   int socket() const { return socket_.get(); }  // Hangs up when the daemon has gone.
 
  private:
   absl::StatusOr<uint32_t> Call(const abi::AttachRequest& request, std::span<const int> passed,
-                                std::span<UniqueFd> received);
+                                std::span<UniqueFd> received, std::span<const std::byte> body = {});
 
   std::mutex mutex_;
   UniqueFd socket_;

@@ -23,6 +23,7 @@ class SiwFormat final : public RingFormat {
   absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(
       RingMemory memory) const override;
   std::optional<Status> StatusThatReadsAs(Status wanted, bool received) const override;
+  bool tags_are_wr_ids() const override { return true; }
 
  private:
   Bounds bounds_;

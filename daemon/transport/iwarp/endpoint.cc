@@ -28,6 +28,7 @@ void IwarpEndpoint::Begin(std::unique_ptr<Stream> stream, const StreamTerms& ter
   receiver_.Begin(terms.initiator ? ReadyToReceive::kNone : terms.ready_to_receive);
   qp_.SetReadDepths(terms.outbound_reads, terms.inbound_reads);
   qp_.Enter(QpState::kRts);
+  qp_.device().observer().OnModified(qp_);
   if (Injector* injector = qp_.device().injector()) injector->OnConnected(qp_);
   if (fault != Fault::kNone) Refuse(fault, nullptr, /*tagged=*/false);
   // The last streaming-mode message goes now, and so does a Terminate or a first FPDU.
@@ -175,6 +176,7 @@ void IwarpEndpoint::Transmit() {
 void IwarpEndpoint::Refuse(Fault fault, const Segment* culprit, bool tagged) {
   if (qp_.state() == QpState::kError) return;
   connection_->fault = fault;
+  if (fault != Fault::kNone) qp_.Explain(fault, receiver_.EvidenceOf(culprit));
   // After this end's half has closed, the peer cannot be told.
   if (!connection_->closed) {
     status_->terminate = EncodeTerminate(CauseFor(fault, tagged), culprit);

@@ -28,6 +28,9 @@ class IwarpReceiver {
   // Sends one segment of a response. Returns false if it cannot now.
   bool Answer(StreamOutlet& outlet);
   std::optional<Failure> TakeFailure() { return std::exchange(failure_, std::nullopt); }
+  Evidence EvidenceOf(const Segment* request) const {
+    return receives_.With({.segment = request, .stored = stored_});
+  }
   // Fails the QP, and the receive that was being filled.
   void Fail(Fault fault);
   // Completes the QP's receives as flushed.

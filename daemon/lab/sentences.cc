@@ -1,0 +1,371 @@
+#include "daemon/lab/sentences.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "daemon/lab/names.h"
+#include "daemon/transport/request_rules.h"
+#include "daemon/verbs/context.h"
+#include "daemon/verbs/device.h"
+#include "daemon/verbs/qp_transitions.h"
+#include "daemon/verbs/queue_pair.h"
+#include "daemon/wire/burst.h"
+#include "daemon/wire/terminate.h"
+
+namespace vrnic::daemon {
+namespace {
+
+using absl::StrFormat;
+
+// A message, whichever protocol carries it and whichever end looks at it.
+struct Utterance {
+  Operation operation{};
+  uint64_t bytes = 0;
+  bool whole = true;          // Or there may be more bytes to come.
+  std::optional<Sge> remote;  // What it reads or writes; or the key that it invalidates.
+};
+
+template <typename Enum>
+uint32_t Raw(Enum number) {
+  return static_cast<uint32_t>(number);
+}
+
+std::string Say(const Utterance& message) {
+  constexpr const char* kNames[] = {"SEND",          "WRITE",           "READ", "atomic",
+                                    "READ response", "atomic response", "ACK",  "CNP"};
+  std::string text = kNames[Raw(message.operation)];
+  if (message.operation < Operation::kAtomic) {
+    absl::StrAppendFormat(&text, " of %s%d bytes", message.whole ? "" : "at least ", message.bytes);
+  }
+  if (message.remote && message.operation != Operation::kSend) {
+    absl::StrAppendFormat(&text, " at %#x", message.remote->address);
+  }
+  return text;
+}
+
+Utterance UtteranceOf(const Burst& burst, uint64_t stored) {
+  const Operation operation = burst.operation;
+  if (operation == Operation::kSend) {
+    // The room for a datagram's header counts as stored.
+    return {operation, (burst.service == QpType::kUd ? 0 : stored) + burst.bytes(), burst.last,
+            Sge{.key = burst.invalidate}};
+  }
+  // On the wire, only the first packet of a WRITE says where it goes.
+  if (!burst.is_request() || (!burst.first && burst.remote_length == 0)) {
+    return {operation, stored + burst.bytes(), burst.last};
+  }
+  const uint32_t length = operation == Operation::kAtomic ? 8 : burst.remote_length;
+  return {operation, length, true, Sge{burst.remote_address, length, burst.remote_key}};
+}
+
+std::optional<Utterance> UtteranceOf(const Segment& segment, uint64_t stored) {
+  const RdmapRule& rule = RuleFor(segment.opcode);
+  if (rule.exact_bytes != 0 && segment.bytes() != rule.exact_bytes) return std::nullopt;
+  if (segment.opcode == RdmapOpcode::kWrite) {
+    return Utterance{Operation::kWrite, segment.bytes(), segment.last,
+                     Sge{segment.offset, segment.bytes(), segment.stag}};
+  }
+  if (segment.opcode == RdmapOpcode::kReadRequest) {
+    const auto read = ReadRequestHeader::Decode(segment.payload.bytes);
+    return Utterance{Operation::kRead, read.length, true,
+                     Sge{read.source_offset, read.length, read.source_stag}};
+  }
+  if (segment.opcode == RdmapOpcode::kAtomicRequest) {
+    const auto atomic = AtomicRequestHeader::Decode(segment.payload.bytes);
+    return Utterance{Operation::kAtomic, 8, true, Sge{atomic.offset, 8, atomic.stag}};
+  }
+  if (rule.queue != DdpQueue::kSend || rule.exact_bytes != 0) return std::nullopt;
+  return Utterance{Operation::kSend, stored + segment.bytes(), segment.last,
+                   Sge{.key = segment.stag}};
+}
+
+std::string Say(const WorkRequest& request) {
+  const OpcodeRule* rule = FindRule(request.opcode);
+  if (rule == nullptr) return StrFormat("a request with opcode %d", Raw(request.opcode));
+  if (rule->operation) {
+    return Say({*rule->operation, request.sges.total(), true, Sge{request.remote_address}});
+  }
+  const std::string name(NameOf(request.opcode));
+  if (request.opcode == Opcode::kNop) return "a request";
+  if (request.opcode == Opcode::kLocalInvalidate) {
+    return StrFormat("%s of key %#x", name, Raw(request.invalidate));
+  }
+  const WindowBinding& binding = request.binding;
+  return StrFormat("%s of key %#x to %d bytes at %#x", name, Raw(binding.window),
+                   binding.range.length, binding.range.address);
+}
+
+std::string SayAddress(const Path& path) {
+  if (path.type == GidType::kInfiniband) return StrFormat("LID %d", path.destination_lid);
+  return path.destination.ToString();
+}
+
+const char* FlagFor(Operation operation) {
+  if (operation == Operation::kWrite) return "IBV_ACCESS_REMOTE_WRITE";
+  return operation == Operation::kRead ? "IBV_ACCESS_REMOTE_READ" : "IBV_ACCESS_REMOTE_ATOMIC";
+}
+
+// What is wrong with an access to `range`, as a predicate. Empty if the key is not at fault.
+std::string SayOfKey(const QueuePair& qp, Fault fault, const Sge& range, const char* flag) {
+  const Grant* grant = qp.device().keys().FindByIndex(range.key);
+  const bool known = grant != nullptr && grant->key == range.key;
+  const std::string name = StrFormat(
+      "%s %#x", known && grant->owner->kind() == ObjectKind::kMw ? "window" : "MR", Raw(range.key));
+  switch (fault) {
+    case Fault::kLocalKeyUnknown:
+    case Fault::kRemoteKeyUnknown:
+      return StrFormat("has %s %#x, which names no MR of %s: it is wrong, or was deregistered",
+                       fault == Fault::kLocalKeyUnknown ? "lkey" : "rkey", Raw(range.key),
+                       qp.device().name());
+    case Fault::kLocalKeyInvalid:
+    case Fault::kRemoteKeyInvalid:
+      return StrFormat("uses %s, which has been invalidated, or is not yet bound or registered",
+                       name);
+    case Fault::kLocalKeyForeign:
+    case Fault::kRemoteKeyForeign:
+      return StrFormat("uses %s, which is %s than QP %#x", name,
+                       known && grant->only_qp != Qpn{} && grant->domain == &qp.domain()
+                           ? "bound to another QP"
+                           : "in another protection domain",
+                       Raw(qp.number()));
+    case Fault::kLocalNotPermitted:
+    case Fault::kRemoteNotPermitted:
+      return StrFormat("uses %s, which lacks %s", name, flag);
+    case Fault::kLocalMemoryGone:
+    case Fault::kRemoteMemoryGone:
+      return StrFormat("uses memory that was unmapped while %s had it", name);
+    case Fault::kLocalOutOfBounds:
+    case Fault::kRemoteOutOfBounds:
+    case Fault::kRemoteBadAddress:
+      break;
+    default:
+      return "";
+  }
+  if (!known) return "";
+  if (range.address < grant->iova) {
+    return StrFormat("starts %d bytes before %s", grant->iova - range.address, name);
+  }
+  const uint64_t offset = range.address - grant->iova;
+  return offset > grant->length
+             ? StrFormat("starts %d bytes past %s", offset - grant->length, name)
+             : StrFormat("ends %d bytes past %s", offset + range.length - grant->length, name);
+}
+
+// Finds the first of a work request's buffers that has the fault.
+std::string SayOfBuffers(const QueuePair& qp, Fault fault, const SgeList& sges, bool received) {
+  uint64_t offset = 0;
+  for (size_t index = 0; index < sges.entries().size(); ++index) {
+    const Sge& sge = sges.entries()[index];
+    const uint64_t start = std::exchange(offset, offset + sge.length);
+    if (sges.is_inline(index)) continue;
+    SliceList slices;
+    const Fault found = qp.device().keys().TranslateLocal(
+        sges, nullptr, start, sge.length,
+        fault == Fault::kLocalNotPermitted ? Access::kLocalWrite : Access::kNone,
+        received ? qp.receive_domain() : qp.domain(), slices);
+    if (found != fault && (fault != Fault::kLocalMemoryGone || sges.entries().size() != 1))
+      continue;
+    const std::string wrong = SayOfKey(qp, fault, sge, "IBV_ACCESS_LOCAL_WRITE");
+    if (wrong.empty()) break;
+    return StrFormat("%s buffer of %d bytes at %#x %s", received ? "the receive" : "its",
+                     sge.length, sge.address, wrong);
+  }
+  return "";
+}
+
+// For a request of the QP's own. Empty if the numbers add nothing.
+std::string SayOfRequest(const QueuePair& qp, Fault fault, const Evidence& evidence) {
+  const WorkRequest& request = *evidence.request;
+  const QpAttributes& attributes = qp.attributes();
+  const Device& device = qp.device();
+  const std::string peer =
+      StrFormat("QP %#x at %s", Raw(attributes.destination_qp), SayAddress(qp.path()));
+  switch (fault) {
+    case Fault::kUnsupportedOpcode:
+      if (request.opcode == Opcode::kNop) return "";
+      return StrFormat("a %s QP of %s cannot do %s", std::string(NameOf(qp.type())), device.name(),
+                       std::string(NameOf(request.opcode)));
+    case Fault::kMessageTooLong:
+      return qp.type() == QpType::kUd
+                 ? StrFormat("a datagram must fit the port's MTU, %d", attributes.path_mtu)
+                 : StrFormat("%s sends at most %d", device.name(),
+                             device.limits().max_message_bytes);
+    case Fault::kPathMtu:
+      return StrFormat("the QP's path MTU is %d, and its port's has become %d", attributes.path_mtu,
+                       device.ports()[attributes.port - 1].mtu());
+    case Fault::kWrongPort:
+      return StrFormat("the address is for port %d, and the QP is on port %d", request.address.port,
+                       attributes.port);
+    case Fault::kRnrRetryExceeded:
+      return StrFormat("the receiver's %s had no receive posted, and rnr_retry is %d", peer,
+                       attributes.rnr_retry);
+    case Fault::kRetryExceeded:
+      if (evidence.peer_expects) {
+        return StrFormat("sent PSN %d, the peer expects %d", attributes.send_psn.raw(),
+                         evidence.peer_expects->raw());
+      }
+      return "";
+    default:
+      return SayOfBuffers(qp, fault, request.sges, /*received=*/false);
+  }
+}
+
+// For a message of the peer's, as the rest of a sentence that starts with it. Likewise.
+std::string SayOfArrival(const QueuePair& qp, Fault fault, const Utterance& message,
+                         const Evidence& evidence) {
+  const QpAttributes& attributes = qp.attributes();
+  const uint32_t number = Raw(qp.number());
+  switch (fault) {
+    case Fault::kOperationDisabled:
+      if (message.operation != Operation::kWrite && attributes.responder_resources == 0) {
+        return StrFormat(" came to QP %#x, whose max_dest_rd_atomic is 0", number);
+      }
+      return StrFormat(" came to QP %#x, whose qp_access_flags lack %s", number,
+                       FlagFor(message.operation));
+    case Fault::kMisalignedAtomic:
+      return " is not aligned to 8 bytes";
+    case Fault::kTooManyReads:
+      return StrFormat(" is one too many for QP %#x, whose max_dest_rd_atomic is %d", number,
+                       attributes.responder_resources);
+    case Fault::kNoReceivePosted:
+      return StrFormat(" found no receive posted to QP %#x, and iWARP has no RNR retry", number);
+    case Fault::kRemoteInvalidate:
+    case Fault::kRemoteShielded:
+      return StrFormat(" invalidates key %#x: %s", Raw(message.remote.value_or(Sge{}).key),
+                       std::string(RuleFor(fault).explanation));
+    case Fault::kPacketLength:
+      if (evidence.burst == nullptr || !HasOtherMtu(qp, *evidence.burst)) return "";
+      return StrFormat(" came in packets of %d bytes, and the path MTU of QP %#x is %d",
+                       evidence.burst->packets > 1 ? evidence.burst->mtu : evidence.burst->bytes(),
+                       number, attributes.path_mtu);
+    default:
+      break;
+  }
+  if (evidence.receive != nullptr && fault == Fault::kReceiveTooShort) {
+    return StrFormat("%s does not fit the receive of %d bytes",
+                     qp.type() == QpType::kUd ? ", after 40 bytes of header," : "",
+                     evidence.receive->sges.total());
+  }
+  if (evidence.receive != nullptr && RuleFor(fault).status == Status::kLocalProtectionError) {
+    const std::string wrong = SayOfBuffers(qp, fault, evidence.receive->sges, /*received=*/true);
+    return wrong.empty() ? "" : ": " + wrong;
+  }
+  if (!message.remote || message.operation == Operation::kSend) return "";
+  const std::string wrong = SayOfKey(qp, fault, *message.remote, FlagFor(message.operation));
+  return wrong.empty() ? "" : " " + wrong;
+}
+
+std::string SayOfTerminate(const QueuePair& qp) {
+  const IwarpStatus* iwarp = qp.transport().iwarp_status();
+  if (iwarp == nullptr || iwarp->terminate.empty() || iwarp->terminate_sent) return "";
+  return std::string(Explain(TerminateHeader::Decode(iwarp->terminate).cause));
+}
+
+std::string SayOfReceiver(const QueuePair& qp, Drop drop, const Evidence& evidence) {
+  const Burst& burst = *evidence.burst;
+  const QpAttributes& attributes = qp.attributes();
+  const std::string receiver = StrFormat("the receiver's QP %#x", Raw(qp.number()));
+  switch (drop) {
+    case Drop::kQpNotReady:
+      if (qp.state() >= QpState::kRtr) return receiver + " is in Error";
+      return StrFormat("%s is still in %s", receiver, std::string(NameOf(qp.state())));
+    case Drop::kWrongService:
+      if (burst.service == qp.type()) return receiver + " has a GID of the other RoCE version";
+      return StrFormat("%s is %s, and the sender's is %s", receiver, std::string(NameOf(qp.type())),
+                       std::string(NameOf(burst.service)));
+    case Drop::kWrongSource:
+      return StrFormat("%s is connected to %s, and the sender is at %s", receiver,
+                       SayAddress(qp.path()), SayAddress(evidence.path->BackToItsSource()));
+    case Drop::kWrongPkey:
+      return StrFormat("sent P_Key %#x, and %s has %#x", evidence.path->pkey, receiver,
+                       qp.path().pkey);
+    case Drop::kWrongQkey:
+      return StrFormat("sent Q_Key %#x, and %s has %#x", burst.qkey, receiver, attributes.qkey);
+    case Drop::kNoReceive:
+      return receiver + " has no receive posted";
+    case Drop::kOutOfSequence:
+      return StrFormat("sent PSN %d, and %s expects %d", burst.psn.raw(), receiver,
+                       qp.transport().next_receive_psn().raw());
+    case Drop::kRefusedUnreliable:
+      return SayFault(qp, evidence.refusal, evidence, "");
+    default:
+      return std::string(RuleFor(drop).explanation);
+  }
+}
+
+}  // namespace
+
+std::string SayFault(const QueuePair& qp, Fault fault, const Evidence& evidence,
+                     const std::string& remote_cause) {
+  const std::string general(RuleFor(fault).explanation);
+  std::optional<Utterance> arrival;
+  if (evidence.burst != nullptr) arrival = UtteranceOf(*evidence.burst, evidence.stored);
+  if (evidence.segment != nullptr) arrival = UtteranceOf(*evidence.segment, evidence.stored);
+  if (arrival) {
+    const std::string rest = SayOfArrival(qp, fault, *arrival, evidence);
+    return Say(*arrival) + (rest.empty() ? ": " + general : rest);
+  }
+
+  std::string cause = evidence.request != nullptr ? SayOfRequest(qp, fault, evidence) : "";
+  if (fault == Fault::kRetryExceeded && evidence.request != nullptr) {
+    if (cause.empty()) cause = remote_cause.empty() ? general : remote_cause;
+    return StrFormat("%s got no answer from QP %#x at %s: %s", Say(*evidence.request),
+                     Raw(qp.attributes().destination_qp), SayAddress(qp.path()), cause);
+  }
+  if (!remote_cause.empty()) return remote_cause;
+  if (const std::string terminate = SayOfTerminate(qp); cause.empty() && !terminate.empty()) {
+    cause = "the peer sent a Terminate: " + terminate;
+  }
+  if (cause.empty()) cause = general;
+  return evidence.request != nullptr ? Say(*evidence.request) + ": " + cause : cause;
+}
+
+std::string SayDrop(const Device& device, const QueuePair* qp, Drop drop,
+                    const Evidence& evidence) {
+  if (evidence.burst == nullptr) return std::string(RuleFor(drop).explanation);
+  if (qp != nullptr) return SayOfReceiver(*qp, drop, evidence);
+  switch (drop) {
+    case Drop::kNoRoute:
+      return StrFormat("%s reaches no port at %s", device.name(), SayAddress(*evidence.path));
+    case Drop::kPortDown:
+      return StrFormat("the port of %s is down", device.name());
+    case Drop::kUnknownQp:
+      return StrFormat("%s has no QP %#x on that port: the number is wrong, or the QP has gone",
+                       device.name(), Raw(evidence.burst->destination_qp));
+    default:
+      return std::string(RuleFor(drop).explanation);
+  }
+}
+
+std::string SayRefusedPost(const QueuePair& qp, const abi::Note& note) {
+  const bool sends = note.kind == abi::Note::kSendRefused;
+  const QpCapacity& capacity = qp.capacity();
+  const uint32_t most_sges = sends ? capacity.max_send_sge : capacity.max_recv_sge;
+  std::string cause = "the provider library does not take its opcode, flags or lengths";
+  if (!sends && qp.has_srq()) {
+    cause = "the QP takes its receives from an SRQ";
+  } else if (note.sges > most_sges) {
+    cause = StrFormat("it has %d SGEs, and the QP was made for %d", note.sges, most_sges);
+  } else if (note.inline_bytes > capacity.max_inline_data) {
+    cause = StrFormat("it has %d inline bytes, and the QP was made for %d", note.inline_bytes,
+                      capacity.max_inline_data);
+  } else if (note.error == ENOMEM) {
+    cause = StrFormat("the %s queue is full, until a completion of it is polled",
+                      sends ? "send" : "receive");
+  } else if (qp.state() < (sends ? QpState::kRts : QpState::kInit)) {
+    cause = StrFormat("the QP is still in %s", std::string(NameOf(qp.state())));
+  }
+  return StrFormat("wr_id %d was not posted: %s", note.wr_id, cause);
+}
+
+std::string SayQp(uint32_t number) { return StrFormat("QP %#x", number); }
+
+std::string SayBurst(const Burst& burst) { return Say(UtteranceOf(burst, 0)); }
+
+bool HasOtherMtu(const QueuePair& qp, const Burst& burst) {
+  const uint32_t mtu = qp.attributes().path_mtu;
+  if (qp.type() == QpType::kUd) return false;
+  return burst.last ? burst.packets != PacketsFor(burst.bytes(), mtu)
+                    : burst.bytes() != uint64_t{burst.packets} * mtu;
+}
+
+}  // namespace vrnic::daemon
