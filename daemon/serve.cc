@@ -69,8 +69,8 @@ absl::Status Serve(const Options& options) {
 
   std::unique_ptr<HttpServer> http;
   if (!options.http_address.empty()) {
-    VRNIC_ASSIGN_OR_RETURN(http,
-                           HttpServer::Start(options.http_address, {*engine, *inventory, clients}));
+    VRNIC_ASSIGN_OR_RETURN(
+        http, HttpServer::Start(options.http_address, {*engine, *inventory, clients, faults}));
     spdlog::info("the dashboard is at http://{0}/, and metrics are at http://{0}/metrics",
                  http->address());
   }

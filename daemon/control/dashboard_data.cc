@@ -2,11 +2,50 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "daemon/control/fault_service.h"
+#include "daemon/control/observe_records.h"
 #include "daemon/control/statistics.h"
 
 namespace vrnic::daemon {
 namespace {
+
+constexpr size_t kMostErrorsShown = 100;
+
+// Keys and addresses are written in hexadecimal, and a wr_id that is a pointer has many digits.
+std::string WithoutSecrets(const std::string& text) {
+  constexpr ptrdiff_t kLongestPlainNumber = 6;
+  std::string masked;
+  for (auto word = text.begin(); word != text.end();) {
+    const auto end = std::max(std::find_if_not(word, text.end(), absl::ascii_isalnum), word + 1);
+    const bool secret = absl::ascii_isdigit(*word) &&
+                        (end - word > kLongestPlainNumber || std::count(word, end, 'x') != 0);
+    masked += secret ? "…" : std::string(word, end);
+    word = end;
+  }
+  return masked;
+}
+
+// Only the fields that are named here get through.
+v1::ListExplanationsResponse RecentErrors(const Journal& journal, const Scope& scope) {
+  const v1::ListExplanationsResponse all = ListExplanations(journal, scope, kMostErrorsShown);
+  v1::ListExplanationsResponse shown;
+  for (const v1::Explanation& error : all.explanations()) {
+    if (error.kind() == v1::Explanation::KIND_FLUSH) continue;
+    v1::Explanation& out = *shown.add_explanations();
+    out.set_kind(error.kind());
+    out.set_time_ns(error.time_ns());
+    *out.mutable_subject() = error.subject();
+    out.set_status(error.status());
+    out.set_count(error.count());
+    // The summary of a refusal gives no cause.
+    out.set_summary(error.kind() == v1::Explanation::KIND_REFUSAL
+                        ? error.cause() + ": " + WithoutSecrets(error.text())
+                        : error.summary());
+  }
+  return shown;
+}
 
 absl::StatusOr<std::string> AsJson(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
@@ -21,12 +60,22 @@ absl::StatusOr<std::string> AsJson(const google::protobuf::Message& message) {
 absl::StatusOr<std::string> DashboardData(const Watched& watched, std::optional<uint32_t> device,
                                           std::optional<uint32_t> qp) {
   v1::GetStatisticsRequest request;
-  if (device) request.set_device(std::to_string(*device));
+  Scope scope{.qp = qp.value_or(0)};
+  if (device) {
+    request.set_device(std::to_string(*device));
+    scope.devices = {*device};
+  }
   if (qp) request.set_qp(*qp);
   v1::Statistics statistics;
   VRNIC_RETURN_IF_ERROR(GetStatistics(watched.inventory, watched.clients, request, statistics));
   VRNIC_ASSIGN_OR_RETURN(const std::string statistics_json, AsJson(statistics));
-  return absl::StrCat(R"({"statistics":)", statistics_json, "}");
+  VRNIC_ASSIGN_OR_RETURN(const std::string errors_json,
+                         AsJson(RecentErrors(watched.engine.observatory().journal(), scope)));
+  v1::ListFaultsResponse faults;
+  DescribeFaults(watched.faults.All(), faults);
+  VRNIC_ASSIGN_OR_RETURN(const std::string faults_json, AsJson(faults));
+  return absl::StrCat(R"({"statistics":)", statistics_json, R"(,"errors":)", errors_json,
+                      R"(,"faults":)", faults_json, "}");
 }
 
 }  // namespace vrnic::daemon

@@ -6,36 +6,37 @@
 
 namespace vrnic::daemon {
 
-Exposition::Subject Exposition::Subject::With(std::string_view label,
-                                              std::string_view value) const {
-  Subject narrower = *this;
+Exposition::SeriesGroup Exposition::SeriesGroup::With(std::string_view label,
+                                                      std::string_view value) const {
+  SeriesGroup narrower = *this;
   narrower.labels_.push_back({std::string(label), std::string(value)});
   return narrower;
 }
 
-Exposition::Subject Exposition::Subject::With(std::string_view label, uint64_t value) const {
+Exposition::SeriesGroup Exposition::SeriesGroup::With(std::string_view label,
+                                                      uint64_t value) const {
   return With(label, std::to_string(value));
 }
 
-Exposition::Subject Exposition::Subject::Part(std::string_view word) const {
-  Subject part = *this;
+Exposition::SeriesGroup Exposition::SeriesGroup::Part(std::string_view word) const {
+  SeriesGroup part = *this;
   part.prefix_.append(word).append("_");
   return part;
 }
 
-void Exposition::Subject::AddGauge(std::string_view name, std::string_view help,
-                                   double value) const {
+void Exposition::SeriesGroup::AddGauge(std::string_view name, std::string_view help,
+                                       double value) const {
   Add(name, "", help, prometheus::MetricType::Gauge).gauge.value = value;
 }
 
-void Exposition::Subject::AddCounter(std::string_view name, std::string_view help,
-                                     uint64_t value) const {
+void Exposition::SeriesGroup::AddCounter(std::string_view name, std::string_view help,
+                                         uint64_t value) const {
   Add(name, "_total", help, prometheus::MetricType::Counter).counter.value =
       static_cast<double>(value);
 }
 
-void Exposition::Subject::AddHistogram(std::string_view name, std::string_view help,
-                                       const Histogram& times) const {
+void Exposition::SeriesGroup::AddHistogram(std::string_view name, std::string_view help,
+                                           const Histogram& times) const {
   auto& out = Add(name, "_seconds", help, prometheus::MetricType::Histogram).histogram;
   out.sample_sum = times.sum_seconds();
   for (size_t i = 0; i < times.buckets().size(); ++i) {
@@ -46,9 +47,10 @@ void Exposition::Subject::AddHistogram(std::string_view name, std::string_view h
   }
 }
 
-prometheus::ClientMetric& Exposition::Subject::Add(std::string_view name, std::string_view suffix,
-                                                   std::string_view help,
-                                                   prometheus::MetricType type) const {
+prometheus::ClientMetric& Exposition::SeriesGroup::Add(std::string_view name,
+                                                       std::string_view suffix,
+                                                       std::string_view help,
+                                                       prometheus::MetricType type) const {
   std::vector<prometheus::MetricFamily>& families = exposition_->families_;
   const std::string whole_name = std::string(prefix_).append(name).append(suffix);
   const auto [place, is_new] = exposition_->places_.try_emplace(whole_name, families.size());

@@ -15,13 +15,13 @@ namespace vrnic::daemon {
 class Exposition {
  public:
   // The series of one thing: their names start alike, and they have its labels.
-  class Subject {
+  class SeriesGroup {
    public:
     // The same thing with one more label.
-    Subject With(std::string_view label, std::string_view value) const;
-    Subject With(std::string_view label, uint64_t value) const;
+    SeriesGroup With(std::string_view label, std::string_view value) const;
+    SeriesGroup With(std::string_view label, uint64_t value) const;
     // A part of it, whose names go on with `word`.
-    Subject Part(std::string_view word) const;
+    SeriesGroup Part(std::string_view word) const;
 
     void AddGauge(std::string_view name, std::string_view help, double value) const;
     // These two add the suffix, "_total" or "_seconds".
@@ -31,7 +31,7 @@ class Exposition {
    private:
     friend class Exposition;
 
-    explicit Subject(Exposition& exposition) : exposition_(&exposition) {}
+    explicit SeriesGroup(Exposition& exposition) : exposition_(&exposition) {}
     prometheus::ClientMetric& Add(std::string_view name, std::string_view suffix,
                                   std::string_view help, prometheus::MetricType type) const;
 
@@ -40,7 +40,7 @@ class Exposition {
     std::vector<prometheus::ClientMetric::Label> labels_;
   };
 
-  Subject Root() { return Subject(*this); }
+  SeriesGroup Root() { return SeriesGroup(*this); }
   std::string Text() const;
 
  private:

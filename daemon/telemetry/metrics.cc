@@ -7,7 +7,7 @@
 namespace vrnic::daemon {
 namespace {
 
-using Subject = Exposition::Subject;
+using SeriesGroup = Exposition::SeriesGroup;
 using ClientNames = absl::flat_hash_map<uint32_t, std::string>;
 
 // A device has a series for every opcode, status and cause, so that rate() sees the first of each.
@@ -32,29 +32,29 @@ std::string_view TypeLabel(QpType type) {
 std::string QpLabel(uint32_t number) { return absl::StrFormat("0x%x", number); }
 
 template <typename Fields, typename Counters>
-void ExportFields(const Subject& subject, const Fields& fields, const Counters& counters) {
+void ExportFields(const SeriesGroup& subject, const Fields& fields, const Counters& counters) {
   for (const auto& field : fields) {
     subject.AddCounter(field.name, field.help, (counters.*field.counter).value());
   }
 }
 
-void ExportFill(const Subject& queue, const Fill& fill) {
+void ExportFill(const SeriesGroup& queue, const Fill& fill) {
   queue.AddGauge("depth", "Entries that the queue has room for.", fill.depth);
   queue.AddGauge("occupancy", "Entries in use.", fill.occupancy);
   queue.AddGauge("high_water", "The most entries that have been seen in use.", fill.high_water);
 }
 
-void ExportOpcodes(const Subject& direction, const OpcodeTally& tally, Zeros zeros) {
+void ExportOpcodes(const SeriesGroup& direction, const OpcodeTally& tally, Zeros zeros) {
   for (const CountedOpcode& counted : kCountedOpcodes) {
     const auto& [messages, bytes] = tally[counted.opcode];
     if (zeros == Zeros::kLeftOut && messages.value() == 0) continue;
-    const Subject opcode = direction.With("opcode", counted.label);
+    const SeriesGroup opcode = direction.With("opcode", counted.label);
     opcode.AddCounter("messages", "Requests that succeeded, by opcode.", messages.value());
     opcode.AddCounter("message_bytes", "Their lengths, by opcode.", bytes.value());
   }
 }
 
-void ExportStatuses(const Subject& subject, const StatusTally& tally, Zeros zeros) {
+void ExportStatuses(const SeriesGroup& subject, const StatusTally& tally, Zeros zeros) {
   for (size_t i = 0; i < std::size(kStatusLabels); ++i) {
     const uint64_t count = tally.counts()[i].value();
     if (zeros == Zeros::kLeftOut && count == 0 && static_cast<Status>(i) != Status::kSuccess) {
@@ -65,7 +65,7 @@ void ExportStatuses(const Subject& subject, const StatusTally& tally, Zeros zero
   }
 }
 
-void ExportTraffic(const Subject& subject, const QueueCounters& counters, Zeros zeros) {
+void ExportTraffic(const SeriesGroup& subject, const QueueCounters& counters, Zeros zeros) {
   ExportOpcodes(subject.With("direction", "sent"), counters.sent, zeros);
   ExportOpcodes(subject.With("direction", "received"), counters.received, zeros);
   ExportStatuses(subject, counters.statuses, zeros);
@@ -80,12 +80,12 @@ void ExportTraffic(const Subject& subject, const QueueCounters& counters, Zeros 
                        counters.completion_time);
 }
 
-Subject WithOwner(const Subject& queue, uint32_t client, const ClientNames& names) {
+SeriesGroup WithOwner(const SeriesGroup& queue, uint32_t client, const ClientNames& names) {
   const auto name = names.find(client);
   return queue.With("client", client).With("program", name != names.end() ? name->second : "");
 }
 
-void ExportQp(const Subject& subject, const QpSample& qp, const ClientNames& names) {
+void ExportQp(const SeriesGroup& subject, const QpSample& qp, const ClientNames& names) {
   WithOwner(subject, qp.client, names)
       .With("type", TypeLabel(qp.type))
       .With("state", kStateLabels[static_cast<size_t>(qp.state)])
@@ -98,20 +98,20 @@ void ExportQp(const Subject& subject, const QpSample& qp, const ClientNames& nam
   ExportTraffic(subject, qp.counters, Zeros::kLeftOut);
 }
 
-void ExportCq(const Subject& subject, const CqSample& cq, const ClientNames& names) {
+void ExportCq(const SeriesGroup& subject, const CqSample& cq, const ClientNames& names) {
   WithOwner(subject, cq.client, names).AddGauge("info", "Whose the CQ is. Always 1.", 1);
   ExportFill(subject, cq.fill);
   subject.AddGauge("overrun", "1 if the CQ has overrun.", cq.overrun ? 1 : 0);
   ExportStatuses(subject, cq.statuses, Zeros::kLeftOut);
 }
 
-void ExportPort(const Subject& subject, const PortSample& port, const PortCounters& counters) {
+void ExportPort(const SeriesGroup& subject, const PortSample& port, const PortCounters& counters) {
   subject.AddGauge("up", "1 if the port is active.", port.active ? 1 : 0);
   subject.AddGauge("mtu_bytes", "The port's active MTU.", port.mtu);
   ExportFields(subject, kPortCounterFields, counters);
 }
 
-void ExportDevice(const Subject& subject, const DeviceSample& device) {
+void ExportDevice(const SeriesGroup& subject, const DeviceSample& device) {
   const DeviceDescription& description = device.description();
   subject.With("model", description.model)
       .With("fabric", description.fabric)
@@ -146,18 +146,18 @@ absl::StatusOr<std::string> MetricsText(const Inventory& inventory, const Client
   for (const auto& client : clients.All()) names[client->identity().id] = client->identity().name;
 
   Exposition exposition;
-  const Subject root = exposition.Root();
+  const SeriesGroup root = exposition.Root();
   root.With("version", VRNIC_VERSION).AddGauge("build_info", "The daemon's version. Always 1.", 1);
   root.AddGauge("devices", "Devices, over all network namespaces.", devices.size());
   root.AddGauge("clients", "Attached processes.", names.size());
   for (const auto& [method, entry] : clients.verb_times().All()) {
-    const Subject verb = root.Part("verb").With("verb", method);
+    const SeriesGroup verb = root.Part("verb").With("verb", method);
     verb.AddHistogram("duration", "Time that the daemon took over a control verb.", entry.time);
     verb.AddCounter("refusals", "Control verbs that failed.", entry.refusals);
   }
   for (const DeviceSample& device : devices) {
     // A name is unique only in its network namespace, so each series has the id too.
-    const Subject owner =
+    const SeriesGroup owner =
         root.With("device", device.description().name).With("id", device.description().id);
     ExportDevice(owner.Part("device"), device);
     for (const PortSample& port : device.ports) {

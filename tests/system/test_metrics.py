@@ -1,5 +1,6 @@
 """/metrics, /healthz and /readyz, and what the counters count."""
 
+import json
 import re
 import subprocess
 
@@ -9,6 +10,16 @@ import watching
 MESSAGES = 100
 SIZE = 4096
 MTU = 1024
+REGISTER_AT_A_BAD_IOVA = """
+from ctypes import CDLL, addressof, c_void_p as pointer, create_string_buffer
+verbs = CDLL("libibverbs.so.1")
+verbs.ibv_get_device_list.restype = verbs.ibv_open_device.restype = pointer
+verbs.ibv_alloc_pd.restype = pointer
+context = verbs.ibv_open_device(pointer.from_address(verbs.ibv_get_device_list(None)))
+memory = create_string_buffer(64)
+iova = pointer(addressof(memory) + 1)
+verbs.ibv_reg_mr_iova(pointer(verbs.ibv_alloc_pd(pointer(context))), memory, pointer(64), iova, 0)
+"""
 
 
 class Metrics(watching.TestCase):
@@ -62,6 +73,16 @@ class Metrics(watching.TestCase):
             self.assertEqual(
                 self.total("vrnic_device_completions_total", device=device, status=status), 1
             )
+
+    def test_dashboard_is_given_explanations_without_addresses(self):
+        self.send_too_much()
+        self.host.run("/usr/bin/python3", "-c", REGISTER_AT_A_BAD_IOVA)
+        text = watching.fetch(self.port, "/data").text
+        errors = json.loads(text)["errors"]["explanations"]
+        self.assertLessEqual({"LOC_LEN_ERR", "REM_INV_REQ_ERR"}, {e["status"] for e in errors})
+        self.assertTrue(all(error["summary"] for error in errors), errors)
+        self.assertRegex(errors[-1]["summary"], "reg_mr: .*iova …")
+        self.assertNotIn("0x", text)
 
     def test_port_going_down_shows(self):
         self.host.run("vrnic", "port", "down", "mlx5_1", 1)

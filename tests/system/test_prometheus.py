@@ -77,7 +77,7 @@ class Prometheus(watching.TestCase):
         self.wait_for_data('up{job="vrnic"} == 1')
 
         self.host.pair(
-            *("ib_write_bw", "-F", "-n", 500, "-s", 1000),
+            *("ib_write_bw", "-F", "-x", 0, "-n", 500, "-s", 1000),
             server=("-d", "mlx5_0"),
             client=("-d", "mlx5_1"),
         )

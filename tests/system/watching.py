@@ -55,7 +55,7 @@ class TestCase(harness.TestCase):
     def stream(self, program="ib_write_bw", *options, source="mlx5_0", target="mlx5_1"):
         """Starts perftest, which goes on until it is discarded. Returns its server and client."""
         port = harness.free_port()
-        command = (program, "-F", "-D", 2 * harness.PATIENCE, "-p", port, *options)
+        command = (program, "-F", "-x", 0, "-D", 2 * harness.PATIENCE, "-p", port, *options)
         sent_before = self.total("vrnic_qp_messages_total", device=source)
         server = self.host.start(*command, "-d", target)
         server.wait_for_listener(port)

@@ -35,7 +35,7 @@ export class TimeChart {
             ? {
                 type: "logarithmic",
                 suggestedMin: 1e-6,
-                suggestedMax: 1e-4,
+                max: 1e-4,
                 ...axis({ autoSkip: false, callback: (y) => (isDecade(y) ? format(y) : null) }),
               }
             : { min: 0, suggestedMax: 1000, ...axis({ maxTicksLimit: 5, callback: format }) },
@@ -79,6 +79,10 @@ export class TimeChart {
     const oldest = Math.min(time, ...[...this.#lines.values()].map((points) => points[0].x));
     const span = Math.max(1, Math.ceil((time - oldest) / SHORTEST_SPAN)) * SHORTEST_SPAN;
     Object.assign(options.scales.x, { min: time - span, max: time });
+    if (options.scales.y.type === "logarithmic") {
+      const highest = Math.max(1e-5, ...[...this.#lines.values()].flat().map(({ y }) => y));
+      options.scales.y.max = 10 ** Math.ceil(Math.log10(highest));
+    }
     options.plugins.legend.labels.color = themed("quiet");
     this.#chart.update();
   }

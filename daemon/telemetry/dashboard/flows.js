@@ -6,7 +6,8 @@ import { heading } from "./widgets.js";
 
 const MOST_FLOWS = 6;
 const WIDTH = 470;
-const BOX = { width: 150, height: 34, gap: 6 };
+const HEIGHT = 205;
+const BOX = { width: 150, height: 36, gap: 5 };
 
 const endOf = (qp) => ({
   key: `${qp.device.id} ${qp.client}`,
@@ -14,10 +15,10 @@ const endOf = (qp) => ({
   place: `${qp.device.label} · client ${qp.client}`,
 });
 
-function farEndOf(qp, model) {
+function farEndOf(qp) {
   if (qp.peer) return endOf(qp.peer);
   if (qp.type === "UD") return { key: "datagrams", name: "any address", place: "datagrams" };
-  const place = model.devices.get(qp.peerDevice)?.label ?? "over the wire";
+  const place = qp.peerLabel ?? "outside this daemon";
   return { key: `${qp.peerDevice} at ${qp.peerAddress}`, name: qp.peerAddress, place };
 }
 
@@ -29,7 +30,7 @@ function flowsOf(model) {
       continue;
     }
     counted.add(qp.peer);
-    const [near, far] = [endOf(qp), farEndOf(qp, model)];
+    const [near, far] = [endOf(qp), farEndOf(qp)];
     const key = [near.key, far.key].sort().join();
     if (!flows.has(key)) flows.set(key, { from: near, to: far, rate: 0, qps: 0, out: 0, back: 0 });
     const flow = flows.get(key);
@@ -50,13 +51,13 @@ function box(end, x, y) {
   return node("g", { transform: `translate(${x} ${y - BOX.height / 2})` },
     node("title", {}, `${end.name}, ${end.place}`),
     node("rect", { width: BOX.width, height: BOX.height, rx: 5 }),
-    node("text", { x: 8, y: 14 }, cut(end.name, 19)),
-    node("text", { x: 8, y: 28, class: "quiet" }, cut(end.place, 24)));
+    node("text", { x: 8, y: 15 }, cut(end.name, 19)),
+    node("text", { x: 8, y: 29, class: "quiet" }, cut(end.place, 24)));
 }
 
 function diagram(flows) {
   const sides = ["from", "to"].map((side) => new Map(flows.map((flow) => [flow[side].key, flow[side]])));
-  const height = Math.max(...sides.map((side) => side.size)) * (BOX.height + BOX.gap);
+  const height = Math.max(HEIGHT, ...sides.map((side) => side.size * (BOX.height + BOX.gap)));
   const yOf = (side, end) => (([...side.keys()].indexOf(end.key) + 0.5) * height) / side.size;
   const fastest = Math.max(...flows.map((flow) => flow.rate), 1);
   const [left, middle, right] = [BOX.width + 1, WIDTH / 2, WIDTH - BOX.width - 1];
@@ -68,7 +69,7 @@ function diagram(flows) {
       "stroke-width": 1.5 + 8 * Math.sqrt(rate / fastest),
     })),
     lines.map(({ y1, y2, rate, qps, failed }) =>
-      node("text", { class: "rate", x: middle, y: (y1 + y2) / 2 - 8 },
+      node("text", { class: "rate", x: middle, y: (y1 + y2) / 2 - 9 },
         rate ? byteRate(rate) : failed ? "failed" : "idle", qps > 1 && ` · ${several(qps, "QP")}`)),
     sides.map((side, i) => [...side.values()].map((end) => box(end, i ? right : 1, yOf(side, end)))));
 }

@@ -45,8 +45,8 @@ export function build(data, previous) {
     devices: new Map(),
     qps: new Map(),
     cqs: [],
-    errors: data.errors?.explanations ?? [],
-    faults: data.faults?.faults ?? [],
+    errors: data.errors.explanations.map((error) => ({ ...error, ...error.subject })).reverse(),
+    faults: data.faults.faults.filter((fault) => fault.state === "FAULT_STATE_ACTIVE"),
   };
   for (const raw of data.statistics.devices) {
     const earlier = previous?.devices.get(raw.id);
@@ -69,6 +69,9 @@ export function build(data, previous) {
     }
     model.cqs.push(...raw.cqs.map(owned));
   }
-  for (const qp of model.qps.values()) qp.peer = model.qps.get(`${qp.peerDevice}/${qp.peerQp}`);
+  for (const qp of model.qps.values()) {
+    qp.peer = model.qps.get(`${qp.peerDevice}/${qp.peerQp}`);
+    qp.peerLabel = model.devices.get(qp.peerDevice)?.label;
+  }
   return model;
 }

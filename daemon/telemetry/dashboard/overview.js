@@ -46,7 +46,7 @@ const QP_COLUMNS = [
   textColumn("QP", (qp) => qp.number, (qp) => qpLink(qp.device.id, qp.number)),
   PROGRAM,
   textColumn("State", (qp) => qp.state, (qp) => [qp.type, " ", stateOf(qp)]),
-  textColumn("Peer", (qp) => qp.peerAddress, peerOf, "name"),
+  textColumn("Peer", (qp) => qp.peerLabel ?? qp.peerAddress, peerOf),
   fillColumn("Send queue", (qp) => qp.sendQueue),
   fillColumn("Receive queue", (qp) => qp.receiveQueue),
   ...TRAFFIC_COLUMNS,

@@ -21,7 +21,8 @@ export function stateOf(qp) {
 export function peerOf(qp) {
   if (!qp.peerAddress) return quiet(NOTHING);
   const local = qp.peerDevice && qp.peerQp;
-  return [qp.peerAddress, " ", local ? qpLink(qp.peerDevice, qp.peerQp) : qp.peerQp > 0 && hex(qp.peerQp)];
+  return node("span", { title: qp.peerAddress }, qp.peerLabel ?? qp.peerAddress, " ",
+    local ? qpLink(qp.peerDevice, qp.peerQp) : qp.peerQp > 0 && hex(qp.peerQp));
 }
 
 // The mark is the most that it has held.
@@ -33,8 +34,7 @@ export function fillBar({ depth, occupancy, highWater }) {
       node("title", {}, `${occupancy} of ${depth} entries; at most ${highWater}`),
       node("rect", { class: share >= 0.9 ? "used high" : "used", width: 64 * share, height: 9 }),
       highWater > 0 && node("rect", { class: "peak", x: (62.5 * highWater) / depth, width: 1.5, height: 9 })),
-    exact(occupancy),
-    quiet(`/${exact(depth)}`),
+    node("span", { class: "fill" }, exact(occupancy), quiet(`/${exact(depth)}`)),
   ];
 }
 
@@ -93,11 +93,15 @@ export const cqTable = (cqs) =>
   ], cqs, "No program has a CQ.");
 
 export const errorsCard = (errors) =>
-  card("Recent errors", null, table("errors", [
-    textColumn("Time", (error) => error.time, (error) => clock(error.time)),
+  card("Recent errors", errors.length > 0 && "vrnic qp show adds keys and addresses", table("errors", [
+    textColumn("Time", (error) => Number(error.timeNs), (error) => clock(error.timeNs / 1e6)),
     PROGRAM,
     textColumn("Where", (error) => error.device, (error) =>
       [error.device, " ", error.qp > 0 && qpLink(error.deviceId, error.qp)]),
-    textColumn("Explanation", (error) => error.text, (error) =>
-      [error.text, error.count > 1 && quiet(` ×${exact(error.count)}`)], "prose"),
+    textColumn("Outcome", (error) => error.status, (error) =>
+      error.kind === "KIND_DROP"
+        ? node("span", { class: "warning" }, "dropped")
+        : node("span", { class: "bad" }, error.status || "QP failed")),
+    textColumn("Explanation", (error) => error.summary, (error) =>
+      [error.summary, error.count > 1 && quiet(` ×${exact(error.count)}`)], "prose"),
   ], errors, "Nothing has gone wrong."));
