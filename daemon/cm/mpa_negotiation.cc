@@ -24,6 +24,13 @@ ReadyToReceive PreferredIn(const MpaFrame::Enhancement& offer) {
   return offer.by_send ? ReadyToReceive::kSend : ReadyToReceive::kNone;
 }
 
+// A card of revision 2 counts on MPA to tell it the peer's IRD. If the peer does not, it keeps to a
+// T3's.
+uint32_t UnagreedOrd(const Card& card, uint32_t asked) {
+  constexpr uint32_t kCautiousOrd = 8;
+  return card.iwarp.mpa.revision == 2 ? std::min(asked, kCautiousOrd) : asked;
+}
+
 uint8_t DepthWithin(uint32_t depth, uint32_t limit) {
   return static_cast<uint8_t>(std::min({depth, limit, uint32_t{UINT8_MAX}}));
 }
@@ -83,7 +90,10 @@ MpaFrame MakeMpaReply(const Card& card, const MpaFrame& request, const CmParamet
   terms.markers_received = reply.markers;
   terms.outbound_reads = own.initiator_depth;
   terms.inbound_reads = own.responder_resources;
-  if (!reply.enhancement) return reply;
+  if (!reply.enhancement) {
+    terms.outbound_reads = UnagreedOrd(card, own.initiator_depth);
+    return reply;
+  }
 
   // As in Linux, the program's depths give way to the peer's, within the card's limits.
   const MpaFrame::Enhancement& peer = *request.enhancement;
@@ -121,6 +131,7 @@ Fault TakeMpaReply(const Card& card, const CmParameters& own, const MpaFrame& re
   terms.outbound_reads = own.initiator_depth;
   terms.inbound_reads = own.responder_resources;
   if (!reply.enhancement) {
+    terms.outbound_reads = UnagreedOrd(card, own.initiator_depth);
     // Nothing is agreed, but any peer takes a message of no bytes. T3 sends a READ, and a peer
     // that was not told may have no room for one.
     if (settings.peer_to_peer) {
