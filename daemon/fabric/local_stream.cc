@@ -52,9 +52,11 @@ class LocalStream final : public Stream {
             !site_.poller->Watch(own_.bell.get(), Poller::Interest::kInput, user).ok();
   }
 
+  // The last place is kept for Close.
+  bool HasRoom() override { return own_.queue.room() > 1; }
+
   bool Send(const Segment& segment) override {
-    // The last place is kept for Close.
-    if (own_.queue.room() <= 1) return false;
+    if (!HasRoom()) return false;
     Push(segment);
     return true;
   }
@@ -114,7 +116,7 @@ class LocalStream final : public Stream {
     // So a short message holds nothing that another thread counts too.
     if (payload.bytes.size() <= carried.few.size()) {
       carried.segment.payload.region = nullptr;
-      std::ranges::copy(payload.bytes, carried.few.begin());
+      std::copy_n(payload.bytes.data(), payload.bytes.size(), carried.few.data());
     } else {
       carried.held = HeldPayload(payload, *site_.buffers);
     }

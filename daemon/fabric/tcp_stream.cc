@@ -41,10 +41,14 @@ class TcpStream final : public Stream, public Task {
 
   void Serve(Task& user) override { user_ = &user; }
 
-  bool Send(const Segment& segment) override {
-    // What is left of an earlier turn goes first, which bounds the queue.
+  // What is left of an earlier turn goes first, which bounds the queue.
+  bool HasRoom() override {
     if (backlogged_) Flush();
-    if (backlogged_ || broken_) return false;
+    return !backlogged_ && !broken_;
+  }
+
+  bool Send(const Segment& segment) override {
+    if (!HasRoom()) return false;
     if (segment.bytes() > segment_bytes_ && long_messages_++ % kLongMessagesPerLook == 0) {
       segment_bytes_ = PayloadPerFpdu(socket_.segment_size(), framing_);
     }

@@ -44,6 +44,10 @@ FaultyStream::~FaultyStream() {
   CloseIfDrained();
 }
 
+bool FaultyStream::HasRoom() {
+  return outgoing_.copies.empty() ? carrier_->HasRoom() : outgoing_.bytes <= kMostLineBytes;
+}
+
 bool FaultyStream::Send(const Segment& segment) {
   const PacketFaults faults = FaultsOn(outgoing_, segment);
   if (faults.empty() && outgoing_.copies.empty()) return carrier_->Send(segment);

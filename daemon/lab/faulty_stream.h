@@ -22,6 +22,7 @@ class FaultyStream final : public Stream {
   ~FaultyStream() override;
 
   void Serve(Task& user) override { carrier_->Serve(user); }
+  bool HasRoom() override;
   bool Send(const Segment& segment) override;
   void Flush() override;
   uint64_t released() const override { return carrier_->released(); }

@@ -19,6 +19,7 @@ class TappedStream final : public Stream {
       : tap_(std::move(tap)), capturer_(tap_->capturer_), stream_(std::move(stream)) {}
 
   void Serve(Task& user) override { stream_->Serve(user); }
+  bool HasRoom() override { return stream_->HasRoom(); }
   void Flush() override { stream_->Flush(); }
   uint64_t released() const override { return stream_->released(); }
   uint32_t segment_bytes() const override { return stream_->segment_bytes(); }

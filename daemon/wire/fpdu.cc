@@ -142,11 +142,11 @@ std::span<std::byte> FpduReader::Room() {
   if (buffer_.empty() || (filled_ && buffer_.size() < kLargestReadBuffer)) {
     const size_t size = std::max(kSmallestReadBuffer, 4 * buffer_.size());
     const auto larger = std::make_shared<std::vector<std::byte>>(size);
-    std::ranges::copy(kept, larger->begin());
+    std::copy(kept.begin(), kept.end(), larger->begin());
     buffer_ = *larger;
     owner_ = larger;
   } else if (begin_ != 0) {
-    std::ranges::copy(kept, buffer_.begin());
+    memmove(buffer_.data(), kept.data(), kept.size());
   }
   filled_ = false;
   begin_ = 0;

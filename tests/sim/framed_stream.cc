@@ -18,8 +18,10 @@ class FramedStream final : public Stream {
 
   void Serve(Task& user) override { user_ = &user; }
 
+  bool HasRoom() override { return writer_.size() <= kWindow; }
+
   bool Send(const Segment& segment) override {
-    if (writer_.size() > kWindow) return false;
+    if (!HasRoom()) return false;
     size_t done = 0;
     do {
       writer_.Add(segment.Part(done, segment_bytes_), /*may_refer=*/false);

@@ -30,7 +30,8 @@ class StreamOutlet {
     bytes_ = 256 << 10;
     blocked_ = false;
   }
-  bool open() const { return !spent() && !blocked_; }
+  // Bytes that are staged for a full stream would be thrown away, and staged again without end.
+  bool open() const { return !spent() && !blocked_ && stream_->HasRoom(); }
   bool spent() const { return steps_ <= 0 || bytes_ <= 0; }
   // For work that sends nothing.
   void Spend() { --steps_; }

@@ -24,6 +24,7 @@ class Stream {
   // From now on `user` is woken whenever a call below may have a new answer.
   virtual void Serve(Task& user) = 0;
 
+  virtual bool HasRoom() = 0;
   // Returns false if there is no room now.
   virtual bool Send(const Segment& segment) = 0;
   // Ends each turn of the user's.
