@@ -4,43 +4,14 @@
 #include <cstring>
 
 #include "daemon/fabric/local_stream.h"
-#include "daemon/models/model.h"
-#include "daemon/transport/iwarp/endpoint.h"
 #include "tests/sim/framed_stream.h"
-#include "tests/sim/node.h"
+#include "tests/sim/iwarp_end.h"
 
 namespace vrnic::daemon::sim::iwarp {
 namespace {
 
 using std::chrono::milliseconds;
-using ::testing::Each;
 using ::testing::ElementsAre;
-
-constexpr Duration kWhile = milliseconds(100);
-
-struct End : Node {
-  End(World& world, uint32_t id, const Model& model = kErdmaModel, bool mapped = true)
-      : Node(world, id, QpType::kRc, mapped, model) {}
-
-  void Begin(std::unique_ptr<Stream> stream, StreamTerms terms, uint32_t depth = 4) {
-    terms.outbound_reads = terms.inbound_reads = depth;
-    ended.reset();
-    static_cast<IwarpEndpoint&>(qp().transport())
-        .Begin(std::move(stream), terms, Fault::kNone, [this](int error) { ended = error; });
-  }
-  // Before `ended` goes, since the handler sets it.
-  ~End() { qp().Modify({.state = QpState::kError}).IgnoreError(); }
-
-  std::vector<Status> Statuses(bool received) const {
-    std::vector<Status> statuses;
-    for (const auto& completion : Completions(received)) statuses.push_back(completion.status);
-    return statuses;
-  }
-  const IwarpStatus& status() const { return *qp().transport().iwarp_status(); }
-  TerminateCause cause() const { return TerminateHeader::Decode(status().terminate).cause; }
-
-  std::optional<int> ended;
-};
 
 void Join(World& world, End& initiator, End& responder, bool framed,
           ReadyToReceive ready = ReadyToReceive::kWrite, uint32_t depth = 4) {
@@ -58,12 +29,6 @@ void Join(World& world, End& initiator, End& responder, bool framed,
   }
   responder.Begin(std::move(streams[1]), {.ready_to_receive = ready}, depth);
   initiator.Begin(std::move(streams[0]), {.initiator = true, .ready_to_receive = ready}, depth);
-}
-
-uint64_t Word(const Node& node, uint32_t offset) {
-  uint64_t word;
-  memcpy(&word, &node.memory()[offset], sizeof word);
-  return word;
 }
 
 // Both ends send at once, and then one closes with its work still posted.
@@ -155,9 +120,61 @@ void RunTraffic(uint32_t seed) {
 }
 
 TEST(IwarpTraffic, ArrivesOnceInOrderAndIntactBeforeAGracefulClose) {
-  for (uint32_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
+  for (uint32_t seed = 0; seed < 1000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RunTraffic(seed);
+  }
+}
+
+// A bit of the stream is flipped, or the stream ends, at any byte.
+void RunAccident(uint32_t seed) {
+  constexpr uint32_t kCount = 8;
+  constexpr uint32_t kLaneBytes = 700;
+  World world(seed);
+  End sender(world, 1);
+  End receiver(world, 2);
+  const Framing framing{/*crc=*/true, world.Roll(2) == 0};
+  const auto near = std::make_shared<std::array<ByteWay, 2>>();
+  const auto far = std::make_shared<std::array<ByteWay, 2>>();
+  sender.Begin(MakeFramedStream(world, near, 0, framing, framing), {.initiator = true});
+  receiver.Begin(MakeFramedStream(world, far, 1, framing, framing), {});
+  for (uint32_t lane = 0; lane < kCount * kLaneBytes; lane += kLaneBytes) {
+    memset(&sender.memory()[lane], 1 + world.Roll(255), kLaneBytes);
+    receiver.PostReceive(lane, lane, kLaneBytes);
+    sender.Post({.opcode = Opcode::kSend}, lane, kLaneBytes);
+  }
+  ASSERT_TRUE(world.RunUntil([&] { return sender.completed() == kCount; }, kWhile));
+
+  std::string& bytes = (*far)[0].bytes = (*near)[0].bytes;
+  const size_t at = world.Roll(bytes.size());
+  if (world.Roll(2) == 0) {
+    bytes[at] = static_cast<char>(bytes[at] ^ 1 << world.Roll(8));
+  } else {
+    bytes.resize(at);
+  }
+  (*far)[0].lost = true;
+  ASSERT_TRUE(world.RunUntil([&] { return receiver.ended.has_value(); }, kWhile));
+
+  const auto receives = receiver.Completions(/*received=*/true);
+  ASSERT_EQ(receives.size(), kCount);
+  const size_t whole = at * kCount / (*near)[0].bytes.size();
+  for (uint32_t index = 0; index < kCount; ++index) {
+    const uint32_t lane = index * kLaneBytes;
+    EXPECT_EQ(receives[index].id, lane);
+    if (receives[index].status == Status::kSuccess) {
+      EXPECT_LE(index, whole);
+      EXPECT_EQ(memcmp(&receiver.memory()[lane], &sender.memory()[lane], kLaneBytes), 0);
+    } else {
+      EXPECT_GE(index + 1, whole);
+    }
+  }
+  EXPECT_NE(receives.back().status, Status::kSuccess);
+}
+
+TEST(IwarpTraffic, WhatComesBeforeAnAccidentIsIntactAndTheRestFails) {
+  for (uint32_t seed = 0; seed < 500 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    RunAccident(seed);
   }
 }
 
@@ -298,139 +315,6 @@ TEST(IwarpClose, APeerThatNeverClosesItsHalfIsGivenUp) {
   ASSERT_TRUE(world.RunUntil([&] { return end.ended.has_value(); }));
   EXPECT_EQ(world.elapsed(), IwarpEndpoint::kPatience);
   EXPECT_EQ(end.qp().state(), QpState::kError);
-}
-
-struct Breakage {
-  const char* name;
-  TerminateCause cause;
-  Segment segment;
-  std::string payload;
-  // A byte of the stream to change, after the marker that starts it.
-  size_t at = 0;
-  uint8_t flip = 0;
-  bool crc = false;
-};
-
-template <typename Header>
-std::string Encoded(const Header& header) {
-  const typename Header::Bytes bytes = header.Encode();
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-std::vector<Breakage> Breakages(Key key) {
-  using enum RdmapOpcode;
-  using Cause = TerminateCause;
-  const Key unknown{0x7700};
-  const Segment send{.opcode = kSend, .number = 1};
-  const Segment write{.opcode = kWrite, .stag = key};
-  const Segment read{.opcode = kReadRequest, .number = 1};
-  const Segment atomic{.opcode = kAtomicRequest, .number = 1};
-  return {
-      {"CRC", Cause::kCrc, write, "data", 16, 1, true},
-      {"marker", Cause::kMarker, write, std::string(600, 'x'), 511, 4},
-      {"short segment", Cause::kStreamCatastrophe, write, "", 2, 0x80},
-      {"tagged version", Cause::kTaggedVersion, write, "data", 2, 2},
-      {"untagged version", Cause::kUntaggedVersion, send, "data", 2, 2},
-      {"RDMAP version", Cause::kRdmapVersion, send, "data", 3, 0x80},
-      {"opcode", Cause::kUnexpectedOpcode, send, "data", 3, 0x0c},
-      {"tagged Send", Cause::kUnexpectedOpcode, send, "data", 2, 0x80},
-      {"queue", Cause::kInvalidQueue, send, "data", 11, 1},
-      {"MSN", Cause::kInvalidMsn, {.opcode = kSend, .number = 2}, "data"},
-      {"offset", Cause::kInvalidOffset, {.opcode = kSend, .number = 1, .offset = 4}, "data"},
-      {"long Send", Cause::kMessageTooLong, send, "nine byte"},
-      {"invalidate", Cause::kCannotInvalidate,
-       Segment{.opcode = kSendInvalidate, .stag = unknown, .number = 1}, "data"},
-      {"Write STag", Cause::kTaggedInvalidStag, {.stag = unknown}, "data"},
-      {"Write bounds", Cause::kTaggedOutOfBounds, {.stag = key, .offset = UINT64_MAX - 1}, "data"},
-      {"Read STag", Cause::kInvalidStag, read,
-       Encoded(ReadRequestHeader{.length = 1, .source_stag = unknown})},
-      {"short Read", Cause::kStreamCatastrophe, read, "data"},
-      {"stray response", Cause::kUnexpectedOpcode, {.opcode = kReadResponse, .stag = key}, "data"},
-      {"misaligned atomic", Cause::kStreamCatastrophe, atomic,
-       Encoded(AtomicRequestHeader{.stag = key, .offset = 4, .swap_or_add = 1})},
-      {"atomic opcode", Cause::kUnexpectedOpcode, atomic,
-       Encoded(AtomicRequestHeader{.operation = 9, .stag = key})},
-  };
-}
-
-std::string Written(const FpduWriter& writer) {
-  std::vector<iovec> vectors;
-  writer.Gather(vectors);
-  return {static_cast<const char*>(vectors.at(0).iov_base), vectors.at(0).iov_len};
-}
-
-// The cause in the Terminate that ends a stream without markers.
-std::optional<TerminateCause> CauseIn(const std::string& stream, bool crc) {
-  FpduReader reader({.crc = crc});
-  const std::span<std::byte> room = reader.Room();
-  reader.Add(stream.copy(reinterpret_cast<char*>(room.data()), room.size()));
-  Segment segment;
-  for (Payload ulpdu; reader.Next(ulpdu) == Fault::kNone;) DecodeSegment(ulpdu.bytes, segment);
-  if (segment.opcode != RdmapOpcode::kTerminate || segment.number != 1) return std::nullopt;
-  const auto* start = reinterpret_cast<const char*>(segment.payload.bytes.data());
-  return TerminateHeader::Decode({start, segment.bytes()}).cause;
-}
-
-TEST(IwarpBrokenStream, GetsItsTerminateAndChangesNothing) {
-  for (size_t index = 0; index < Breakages({}).size(); ++index) {
-    World world(1);
-    End end(world, 1);
-    Breakage breakage = Breakages(end.key())[index];
-    SCOPED_TRACE(breakage.name);
-    const Framing framing{breakage.crc, /*markers=*/true};
-    const auto ways = std::make_shared<std::array<ByteWay, 2>>();
-    end.Begin(MakeFramedStream(world, ways, 0, {.crc = breakage.crc}, framing), {});
-    end.PostReceive(1, 0, 8);
-
-    FpduWriter writer(framing);
-    breakage.segment.payload = {std::as_bytes(std::span(breakage.payload))};
-    writer.Add(breakage.segment, /*may_refer=*/false);
-    writer.Add({.stag = end.key(), .payload = {std::as_bytes(std::span("later"))}}, false);
-    std::string& bytes = (*ways)[1].bytes = Written(writer);
-    bytes[4 + breakage.at] = static_cast<char>(bytes[4 + breakage.at] ^ breakage.flip);
-    world.RunFor(kWhile);
-
-    EXPECT_EQ(CauseIn((*ways)[0].bytes, breakage.crc), breakage.cause);
-    EXPECT_TRUE((*ways)[0].closed);
-    EXPECT_EQ(end.qp().state(), QpState::kError);
-    EXPECT_THAT(end.Statuses(true), ElementsAre(testing::Ne(Status::kSuccess)));
-    EXPECT_THAT(std::vector(&end.memory()[0], &end.memory()[1024]), Each(0));
-  }
-}
-
-TEST(IwarpBrokenStream, MoreReadsThanTheIrdAreRefused) {
-  World world(1);
-  End end(world, 1);
-  const auto ways = std::make_shared<std::array<ByteWay, 2>>();
-  end.Begin(MakeFramedStream(world, ways, 0, {}, {}), {}, /*depth=*/2);
-  FpduWriter writer({});
-  const ReadRequestHeader::Bytes read =
-      ReadRequestHeader{.length = 1, .source_stag = end.key()}.Encode();
-  for (uint32_t number = 1; number <= 8; ++number) {
-    writer.Add({.opcode = RdmapOpcode::kReadRequest, .number = number, .payload = {read}}, false);
-  }
-  (*ways)[1].bytes = Written(writer);
-  world.RunFor(kWhile);
-  EXPECT_EQ(CauseIn((*ways)[0].bytes, /*crc=*/false), TerminateCause::kInvalidMsn);
-}
-
-TEST(IwarpBrokenStream, AResponseThatOverrunsItsReadIsRefused) {
-  World world(1);
-  End end(world, 1);
-  const auto ways = std::make_shared<std::array<ByteWay, 2>>();
-  end.Begin(MakeFramedStream(world, ways, 0, {}, {}), {.initiator = true});
-  end.Post({.opcode = Opcode::kRead}, 0, 4);
-  world.RunFor(kWhile);
-  FpduWriter writer({});
-  writer.Add({.opcode = RdmapOpcode::kReadResponse,
-              .stag = end.key(),
-              .payload = {std::as_bytes(std::span("too long"))}},
-             false);
-  (*ways)[1].bytes = Written(writer);
-  world.RunFor(kWhile);
-  EXPECT_EQ(CauseIn((*ways)[0].bytes, /*crc=*/false), TerminateCause::kTaggedOutOfBounds);
-  EXPECT_THAT(end.Statuses(false), ElementsAre(Status::kBadResponse));
-  EXPECT_EQ(Word(end, 0), 0U);
 }
 
 }  // namespace
