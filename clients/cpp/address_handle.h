@@ -12,8 +12,8 @@ namespace vrnic {
 
 using GidBytes = std::array<uint8_t, 16>;
 
-// Every Ethernet port has this entry, its link-local address as RoCEv2, whatever the host's
-// interfaces are. An InfiniBand port has only entry 0.
+// A RoCEv2 entry: the port's link-local address, or on erdma its first IPv4 one. An InfiniBand port
+// has only entry 0.
 inline constexpr uint8_t kDefaultGidIndex = 1;
 
 struct Route {

@@ -33,10 +33,19 @@ struct BringUp {
   v1::QpAttributes rts;
 };
 
-v1::AddressVector AddressOf(const Endpoint& peer, const ConnectOptions& options) {
+// Where the link-local address has two entries, the first is for RoCE v1.
+uint8_t GidIndexFor(const QueuePair& qp, const ConnectOptions& options) {
+  const Context context = qp.context();
+  const auto& gids = context.device().ports(0).gids();
+  const bool twice = !gids.empty() && gids[0].type() == v1::GID_TYPE_ROCE_V1;
+  return options.gid_index.value_or(twice ? 1 : 0);
+}
+
+v1::AddressVector AddressOf(const QueuePair& qp, const Endpoint& peer,
+                            const ConnectOptions& options) {
   return ToAddressVector({.destination = peer.gid,
                           .port = options.port,
-                          .source_gid_index = options.gid_index,
+                          .source_gid_index = GidIndexFor(qp, options),
                           .service_level = options.service_level,
                           .lid = peer.lid});
 }
@@ -44,7 +53,8 @@ v1::AddressVector AddressOf(const Endpoint& peer, const ConnectOptions& options)
 }  // namespace
 
 absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options) {
-  VRNIC_ASSIGN_OR_RETURN(const v1::Gid gid, qp.context().QueryGid(options.port, options.gid_index));
+  VRNIC_ASSIGN_OR_RETURN(const v1::Gid gid,
+                         qp.context().QueryGid(options.port, GidIndexFor(qp, options)));
   VRNIC_ASSIGN_OR_RETURN(const v1::Port port, qp.context().QueryPort(options.port));
   return Endpoint{BytesOf(gid), qp.number(), options.first_psn, static_cast<uint16_t>(port.lid())};
 }
@@ -55,7 +65,7 @@ absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOpt
   }
   BringUp steps(options.port, options.pkey_index, options.first_psn);
   *steps.init.mutable_access() = v1::ToProto(options.access);
-  *steps.rtr.mutable_address() = AddressOf(peer, options);
+  *steps.rtr.mutable_address() = AddressOf(qp, peer, options);
   steps.rtr.set_path_mtu(options.mtu);
   steps.rtr.set_destination_qp(peer.qp_number);
   steps.rtr.set_receive_psn(peer.first_psn);
@@ -85,7 +95,7 @@ absl::Status ArmAlternatePath(const QueuePair& qp, const Endpoint& peer,
                               const ConnectOptions& options) {
   v1::QpAttributes attributes;
   v1::AlternatePath& path = *attributes.mutable_alternate_path();
-  *path.mutable_address() = AddressOf(peer, options);
+  *path.mutable_address() = AddressOf(qp, peer, options);
   path.set_pkey_index(options.pkey_index);
   path.set_timeout(options.timeout);
   attributes.set_migration_state(v1::MIGRATION_STATE_REARM);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "clients/cpp/queue_pair.h"
@@ -10,7 +11,7 @@ namespace vrnic {
 
 struct ConnectOptions {
   uint32_t port = 1;
-  uint8_t gid_index = kDefaultGidIndex;
+  std::optional<uint8_t> gid_index;  // By default the link-local entry, which every port has.
   uint32_t first_psn = 0;
   uint32_t pkey_index = 0;
   uint8_t service_level = 0;

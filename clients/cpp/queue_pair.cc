@@ -29,6 +29,7 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   request.set_signal_all(options.signal_all);
   request.set_cookie(options.cookie);
   request.set_user_index(options.user_index);
+  request.set_block_own_multicast(options.block_own_multicast);
   if (options.congestion) request.set_congestion(v1::ToProto(*options.congestion));
   request.set_no_bind(options.no_bind);
   request.set_no_fast_registration(options.no_fast_registration);

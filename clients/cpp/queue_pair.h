@@ -26,8 +26,9 @@ struct QpOptions {
   uint32_t max_recv_sge = 1;
   uint32_t max_inline_data = 0;
   bool signal_all = false;
-  uint64_t cookie = 0;                   // Names the QP in its events.
-  uint32_t user_index = 0;               // 24 bits that come back in its completions.
+  uint64_t cookie = 0;      // Names the QP in its events.
+  uint32_t user_index = 0;  // 24 bits that come back in its completions.
+  bool block_own_multicast = false;
   std::optional<Congestion> congestion;  // By default, the device's.
   // Such requests fail on this QP. Only a card with FEATURE_STAG_RULES has the switches.
   bool no_bind = false;

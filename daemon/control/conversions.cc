@@ -11,6 +11,7 @@ constexpr std::pair<bool Features::*, v1::Feature> kFeatureNames[] = {
     {&Features::ud, v1::FEATURE_UD},
     {&Features::srq, v1::FEATURE_SRQ},
     {&Features::atomics, v1::FEATURE_ATOMICS},
+    {&Features::immediates, v1::FEATURE_IMMEDIATES},
     {&Features::memory_windows, v1::FEATURE_MEMORY_WINDOWS},
     {&Features::multicast, v1::FEATURE_MULTICAST},
     {&Features::timestamps, v1::FEATURE_TIMESTAMPS},

@@ -19,6 +19,15 @@ void AddHardwareCounters(HostedDevice& hosted, v1::ListVisibleDevicesResponse& r
   }
 }
 
+// The new context is among them already, so two clients cannot both take the last place.
+absl::Status CheckContextCount(HostedDevice& hosted) {
+  const Shard::Hold hold(hosted.shard());
+  Device& device = hosted.device();
+  if (device.contexts().size() <= device.limits().max_contexts) return absl::OkStatus();
+  return Error(ENOMEM, "%s has no room for another context: its limit is %d", device.name(),
+               device.limits().max_contexts);
+}
+
 }  // namespace
 
 absl::Status ListDevices(Client& client, const v1::ListVisibleDevicesRequest& /*request*/,
@@ -43,6 +52,10 @@ absl::Status OpenContext(Client& client, const v1::OpenContextRequest& request,
                          FindRingFormat((*found)->model(), request.ring_format()));
   HostedContext::Descriptors descriptors;
   VRNIC_ASSIGN_OR_RETURN(const uint32_t id, client.OpenContext(*found, *format, descriptors));
+  if (absl::Status room = CheckContextCount(**found); !room.ok()) {
+    client.CloseContext(id).IgnoreError();
+    return room;
+  }
   response.set_context(id);
   response.set_doorbell_page_ticket(client.Offer(std::move(descriptors.doorbell_page)));
   for (ipc::UniqueFd& eventfd : descriptors.eventfds) {

@@ -52,7 +52,6 @@ constexpr Card kChelsioT3 = {
     .gids = GidScheme::kMacAlone,
     // The defaults of iwch_cm.c.
     .iwarp = {.mpa = {.revision = 1, .crc = true, .peer_to_peer = false},
-              .immediates = false,
               .strict_states = true,
               .access_switches = true,
               .read_sink_needs_remote_write = true,

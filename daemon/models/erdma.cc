@@ -34,7 +34,10 @@ constexpr Card kErdmaOnIwarp = {
             .max_fast_reg_pages = 512,      // ERDMA_MAX_FRMR_PA.
             .max_mr_pages = 524288,         // ERDMA_MR_MAX_MTT_CNT.
         },
-    .features = {.atomics = true, .fast_registration = true, .congestion_choice = true},
+    .features = {.atomics = true,
+                 .immediates = true,
+                 .fast_registration = true,
+                 .congestion_choice = true},
     .native_only = {.fast_registration = true, .congestion_choice = true},
     .max_ports = 1,
     .max_mtu = 4096,

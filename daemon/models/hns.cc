@@ -46,6 +46,7 @@ constexpr Card kHiSilicon = {
                  .ud = true,
                  .srq = true,
                  .atomics = true,
+                 .immediates = true,
                  .memory_windows = true,
                  .fast_registration = true,
                  .reregistration = true,
@@ -56,6 +57,7 @@ constexpr Card kHiSilicon = {
     .max_mtu = 4096,
     .lanes = 4,
     .lane_gbps = 50,
+    .has_sq_error = false,
 };
 
 // Later drivers have these.

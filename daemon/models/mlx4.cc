@@ -48,6 +48,7 @@ constexpr Card kConnectX3 = {
                  .ud = true,
                  .srq = true,
                  .atomics = true,
+                 .immediates = true,
                  .memory_windows = true,
                  .multicast = true,
                  .timestamps = true,

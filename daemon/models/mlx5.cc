@@ -75,6 +75,7 @@ constexpr Model kMlx5Model = {
                           .ud = true,
                           .srq = true,
                           .atomics = true,
+                          .immediates = true,
                           .memory_windows = true,
                           .multicast = true,
                           .timestamps = true,

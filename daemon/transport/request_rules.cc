@@ -11,9 +11,11 @@ namespace {
 constexpr OpcodeRule kOpcodeRules[] = {
     // opcode                     operation           trailer               UC     UD
     {Opcode::kWrite,              Operation::kWrite,  Trailer::kNone,       true,  false},
-    {Opcode::kWriteWithImmediate, Operation::kWrite,  Trailer::kImmediate,  true,  false},
+    {Opcode::kWriteWithImmediate, Operation::kWrite,  Trailer::kImmediate,  true,  false,
+     &Features::immediates},
     {Opcode::kSend,               Operation::kSend,   Trailer::kNone,       true,  true},
-    {Opcode::kSendWithImmediate,  Operation::kSend,   Trailer::kImmediate,  true,  true},
+    {Opcode::kSendWithImmediate,  Operation::kSend,   Trailer::kImmediate,  true,  true,
+     &Features::immediates},
     {Opcode::kRead,               Operation::kRead,   Trailer::kNone,       false, false},
     {Opcode::kCompareSwap,        Operation::kAtomic, Trailer::kNone,       false, false,
      &Features::atomics},

@@ -78,6 +78,7 @@ struct AddressVector {
   uint8_t service_level = 0;
   uint8_t source_path_bits = 0;
   uint8_t static_rate = 0;
+  bool class_is_dscp = false;  // Then on RoCEv2 the traffic class lacks its two low bits.
 };
 
 // The same with its source looked up: what a packet's network header says.

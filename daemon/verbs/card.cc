@@ -4,6 +4,7 @@ namespace vrnic::daemon {
 
 std::span<const LimitField> LimitFields() {
   static constexpr LimitField kFields[] = {
+      {"max_contexts", &Limits::max_contexts},
       {"max_pd", &Limits::max_pd},
       {"max_mr", &Limits::max_mr},
       {"max_mw", &Limits::max_mw},

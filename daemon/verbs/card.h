@@ -20,6 +20,7 @@ struct Identity {
 };
 
 struct Limits {
+  uint32_t max_contexts = 128 * 1024;  // erdma's. The others have no published figure.
   uint32_t max_pd;
   uint32_t max_mr;
   uint32_t max_mw;
@@ -64,6 +65,7 @@ struct Features {
   bool ud;
   bool srq;
   bool atomics;
+  bool immediates;
   bool memory_windows;
   bool multicast;
   bool timestamps;
@@ -93,6 +95,7 @@ struct Card {
   uint32_t lane_gbps;
   GidScheme gids = GidScheme::kRoceV1AndV2;
   uint32_t qp_number_bits = 24;
+  bool has_sq_error = true;  // Without that state, a failed UC or UD send takes its QP to Error.
   IwarpRules iwarp;
 };
 

@@ -23,7 +23,6 @@ struct MpaSettings {
 // Where iWARP cards and their drivers differ.
 struct IwarpRules {
   MpaSettings mpa;
-  bool immediates = true;
   // It has no RTR, refuses a change that it cannot make, and returns to Idle after a graceful
   // close.
   bool strict_states = false;

@@ -63,7 +63,8 @@ std::optional<Path> Port::PathTo(const AddressVector& address) const {
   path.flow_label = address.flow_label;
   path.type = source->type;
   path.hop_limit = address.hop_limit;
-  path.traffic_class = address.traffic_class;
+  const bool shifted = address.class_is_dscp && path.type == GidType::kRoceV2;
+  path.traffic_class = static_cast<uint8_t>(address.traffic_class << (shifted ? 2 : 0));
   return path;
 }
 

@@ -55,7 +55,7 @@ struct WindowBinding {
 
 // Fields that the opcode does not use hold nothing of meaning.
 struct WorkRequest {
-  static constexpr size_t kMaxDescriptorBytes = 1024;
+  static constexpr size_t kMaxDescriptorBytes = 1056;
 
   uint64_t tag;    // The format's own name for the request. It comes back in the completion.
   uint32_t slots;  // How many ring entries it takes; 0 if that cannot be told.

@@ -110,8 +110,9 @@ struct alignas(64) NativeCompletion {
   uint32_t sequence;  // This completion's counter plus one, stored last.
 };
 
-// The largest stride of any native ring. A stride is a multiple of 16.
-inline constexpr uint32_t kNativeMaxStride = 1024;
+// The largest stride of any native ring, which has room for any card's inline bytes. A stride is a
+// multiple of 16.
+inline constexpr uint32_t kNativeMaxStride = 1056;
 
 static_assert(sizeof(NativeSend) == 96 && sizeof(NativeReceive) == 16);
 static_assert(sizeof(NativeCompletion) == 64);

@@ -32,7 +32,7 @@ constexpr uint32_t kInnerSges = 2;
 constexpr BitField kQkey{223, 192};
 constexpr BitField kRemoteQp{247, 224};
 constexpr BitField kHopLimit{279, 272};
-constexpr BitField kDscp{287, 280};
+constexpr BitField kTrafficClass{287, 280};
 constexpr BitField kFlowLabel{307, 288};
 constexpr BitField kServiceLevel{311, 308};
 constexpr BitField kGidIndex{375, 368};
@@ -103,8 +103,9 @@ Fault Sends::DecodeDatagram(const Words& words, WorkRequest& request) const {
                      .global = true,
                      .source_gid_index = static_cast<uint8_t>(kGidIndex.In(words)),
                      .hop_limit = static_cast<uint8_t>(kHopLimit.In(words)),
-                     .traffic_class = static_cast<uint8_t>(kDscp.In(words) << 2),
-                     .service_level = static_cast<uint8_t>(kServiceLevel.In(words))};
+                     .traffic_class = static_cast<uint8_t>(kTrafficClass.In(words)),
+                     .service_level = static_cast<uint8_t>(kServiceLevel.In(words)),
+                     .class_is_dscp = true};
   memcpy(request.address.destination.bytes.data(), &request.descriptor[kGidOffset], sizeof(Gid));
   if (kInline.In(words) == 0 || kInlineIsOutside.In(words) != 0) {
     return DecodeData(words, /*inner_sges=*/0, request);

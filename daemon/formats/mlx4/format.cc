@@ -10,8 +10,7 @@ namespace {
 static_assert(uint32_t{MLX4_INVALID_LKEY} == uint32_t{MLX5_INVALID_LKEY});
 
 constexpr uint32_t kMostEntries = 1 << 14;
-constexpr Geometry kSendQueue{"an mlx4 send queue", 64, WorkRequest::kMaxDescriptorBytes,
-                              kMostEntries};
+constexpr Geometry kSendQueue{"an mlx4 send queue", 64, 1024, kMostEntries};
 constexpr Geometry kReceiveQueue{"an mlx4 receive queue", 16, mlx5::kMaxReceiveStride,
                                  kMostEntries};
 constexpr Geometry kSrq{"an mlx4 SRQ", 32, mlx5::kMaxReceiveStride, kMostEntries};

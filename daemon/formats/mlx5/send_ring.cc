@@ -6,6 +6,7 @@
 namespace vrnic::daemon::mlx5 {
 namespace {
 
+constexpr uint32_t kLongestDescriptor = 16 * MLX5_SEND_WQE_BB;
 constexpr uint32_t kSegmentBytes = 16;
 
 void DecodeRemoteAddress(DescriptorReader& reader, WorkRequest& request) {
@@ -99,7 +100,7 @@ Fault DecodeData(DescriptorReader& reader, WorkRequest& request) {
 }  // namespace
 
 Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& request) const {
-  const std::span<std::byte> copy = request.descriptor;
+  const std::span<std::byte> copy = std::span(request.descriptor).first<kLongestDescriptor>();
   entries().Read(position, copy.first<MLX5_SEND_WQE_BB>());
   const auto control = DescriptorReader(copy).Peek<mlx5_wqe_ctrl_seg>();
   const uint32_t index_and_opcode = be32toh(control.opmod_idx_opcode);

@@ -75,7 +75,7 @@ Placement IwarpReceiver::OnSend(const Segment& send) {
 }
 
 Placement IwarpReceiver::OnImmediate(const Segment& segment) {
-  if (!qp_.device().description().card.iwarp.immediates) return Fault::kUnexpectedOpcode;
+  if (!qp_.device().features().immediates) return Fault::kUnexpectedOpcode;
   if (within_request() || immediate_) return Fault::kOpcodeSequence;
   const auto data = ImmediateData::Decode(segment.payload.bytes);
   if (data.for_next_send) {

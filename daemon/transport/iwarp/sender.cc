@@ -73,9 +73,6 @@ bool IwarpSender::Start() {
 
 Fault IwarpSender::Check(const Flight& flight) const {
   const IwarpRules& rules = qp_.device().description().card.iwarp;
-  if (flight.rule->trailer == Trailer::kImmediate && !rules.immediates) {
-    return Fault::kUnsupportedOpcode;
-  }
   if (!flight.rule->fetches()) return Fault::kNone;
   if (qp_.attributes().initiator_depth == 0) return Fault::kNoReadDepth;
   SliceList slices;
