@@ -6,4 +6,5 @@ target_compile_definitions(native_tests PRIVATE VRNICD_PATH="${CMAKE_RUNTIME_OUT
 target_link_libraries(native_tests PRIVATE vrnic GTest::gmock)
 add_dependencies(native_tests vrnicd)
 
-add_test(NAME native COMMAND native_tests)
+# tests/models runs the other models.
+add_test(NAME native COMMAND native_tests --gtest_filter=-*/mlx4:*/hns:*/erdma*:*/cxgb3)

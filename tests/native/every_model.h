@@ -14,6 +14,11 @@ struct Card {
 
 inline constexpr Card kCards[] = {
     {"mlx5", "mlx5"},
+    {"mlx4", "mlx4"},
+    {"hns", "hns"},
+    {"erdma", "erdma"},
+    {"erdma_rocev2", "erdma:protocol=rocev2"},
+    {"cxgb3", "cxgb3:peer_to_peer=on"},  // So that either side may send first.
 };
 
 // The parameter is a place in kCards. All tests share one daemon, and leave its devices as they

@@ -10,13 +10,12 @@ struct TwoPorts {
   const char* name;
   const char* spec;
   const char* device;
-  uint8_t gid_index;
 };
 
 class Migration : public testing::TestWithParam<TwoPorts> {
  protected:
   ConnectOptions OnPort(uint32_t port) const {
-    return {.port = port, .gid_index = GetParam().gid_index, .timeout = 14, .retry_count = 3};
+    return {.port = port, .timeout = 14, .retry_count = 3};
   }
   void Arm(const QueuePair& qp, const QueuePair& peer, uint32_t peer_port = 2) const {
     Check(ArmAlternatePath(qp, Check(EndpointOf(peer, OnPort(peer_port))), OnPort(2)));
@@ -56,9 +55,11 @@ class Migration : public testing::TestWithParam<TwoPorts> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, Migration,
-                         testing::Values(TwoPorts{"mlx5", "mlx5:ports=2", "mlx5", 1},
+                         testing::Values(TwoPorts{"mlx5", "mlx5:ports=2", "mlx5"},
                                          TwoPorts{"mlx5_infiniband", "mlx5:ports=2,link=infiniband",
-                                                  "mlx5", 0}),
+                                                  "mlx5"},
+                                         TwoPorts{"mlx4", "mlx4:ports=2,link=infiniband", "mlx4"},
+                                         TwoPorts{"hns", "hns:ports=2", "hns"}),
                          [](const auto& info) { return info.param.name; });
 
 TEST_P(Migration, QpIsArmedOnceBothEndsHaveAskedAndAPacketHasPassed) {

@@ -21,6 +21,7 @@ RawClient::RawClient(const Daemon& daemon)
   request.set_ring_format("native");
   const v1::OpenContextResponse opened = Check(Call(&Verbs::OpenContext, request));
   context = opened.context();
+  async_events = Check(attachment->Claim(opened.async_events_ticket()));
   doorbell_page_ = Check(ipc::Mapping::Create(
       Check(attachment->Claim(opened.doorbell_page_ticket())).get(), sizeof(abi::DoorbellPage)));
   doorbell.page = reinterpret_cast<abi::DoorbellPage*>(doorbell_page_.bytes().data());

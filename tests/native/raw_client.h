@@ -52,6 +52,7 @@ class RawClient {
   uint32_t context = 0;
   uint32_t domain = 0;
   ipc::DoorbellRinger doorbell;
+  ipc::UniqueFd async_events;
 
  private:
   v1::SharedRange TakePages(uint64_t length);

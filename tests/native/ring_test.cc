@@ -1,4 +1,6 @@
 // A corrupt ring fails its own queue, and nobody else's.
+#include <sys/socket.h>
+
 #include <random>
 
 #include "tests/native/node.h"
@@ -113,6 +115,11 @@ TEST_F(CorruptRing, MoreInlineBytesThanTheEntryHolds) {
 TEST_F(CorruptRing, SendCounterFarAhead) {
   qp.Send({.opcode = Opcode::kNop}, /*posted=*/0x7fff'ffff);
   EXPECT_TRUE(qp.Fails());
+  for (const EventType wanted : {EventType::kQpFatal, EventType::kDoorbellOverflow}) {
+    AsyncEvent event{};
+    ASSERT_EQ(recv(raw.async_events.get(), &event, sizeof event, MSG_DONTWAIT), sizeof event);
+    EXPECT_EQ(event.type, wanted);
+  }
 }
 
 TEST_F(CorruptRing, ReceiveWithTooManySges) {

@@ -1,7 +1,7 @@
 """Runs rdma-core's Python suite, as Debian ships it, on the device that `vrnic run` provides.
 
 It takes the suite's own options, such as --dev and --gid. Any other argument is part of a name, to
-run only some of the tests.
+run only some of the tests. --dev also says what to expect.
 """
 
 import collections
@@ -18,7 +18,9 @@ from pathlib import Path
 SHIPPED_SUITE = Path("/usr/share/doc/rdma-core/tests")
 # It builds whole QPs through DEVX, the card's firmware interface.
 LEFT_OUT = "test_mlx5_devx"
-FEWEST_PASSES = 100
+FEWEST_PASSES = {"mlx5": 100, "mlx4": 79, "hns": 85}
+# libhns itself refuses IBV_ACCESS_LOCAL_WRITE in ibv_bind_mw, with which these begin.
+ASSUME_TOO_MUCH = {"hns": ["test_mw_type1", "test_invalidate_mw_type1"]}
 SKIP_STATUS = 77
 
 
@@ -58,17 +60,23 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         modules = unpack_suite(Path(folder))
         # This takes the suite's options out of sys.argv.
-        importlib.import_module("args_parser").parser.parse_args()
+        parser = importlib.import_module("args_parser").parser
+        parser.parse_args()
+        model = parser.get_config()["dev"].rpartition("_")[0]
+        windows = importlib.import_module("tests.test_mr").MWTest
+        for name in ASSUME_TOO_MUCH.get(model, []):
+            unittest.expectedFailure(getattr(windows, name))
         patterns = sys.argv[1:]
         runner = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1)
         result = runner.run(load_suite(modules, patterns))
 
     print_skips(result.skipped)
-    failed = len(result.failures) + len(result.errors)
-    passed = result.testsRun - len(result.skipped) - failed
-    print(f"{passed} passed, {failed} failed, {len(result.skipped)} skipped")
-    if not patterns and passed < FEWEST_PASSES:
-        print(f"At least {FEWEST_PASSES} must pass.")
+    failed = len(result.failures) + len(result.errors) + len(result.unexpectedSuccesses)
+    skipped = len(result.skipped) + len(result.expectedFailures)
+    passed = result.testsRun - skipped - failed
+    print(f"{passed} passed, {failed} failed, {skipped} skipped")
+    if not patterns and passed < FEWEST_PASSES.get(model, 1):
+        print(f"At least {FEWEST_PASSES.get(model, 1)} must pass.")
         return 1
     return 0 if result.wasSuccessful() else 1
 

@@ -22,6 +22,23 @@ class CmTest(harness.TestCase):
     def listening_clients(self):
         return {each["id"] for each in self.host.query("client", "list") if each["listeners"]}
 
+    def require_namespaces(self):
+        self.require("unshare", "nsenter", "ip")
+        try:
+            self.shell.run("unshare", "-Urnmipf", "--mount-proc", "true")
+        except AssertionError as refusal:
+            self.cannot_run(f"this user cannot make namespaces: {refusal}")
+
+    def container(self, *addresses):
+        """A Shell in a new network namespace. It needs no cable: traffic stays in the daemon."""
+        holder = self.host.start("unshare", "-Urn", "sh", "-c", "echo made; exec cat")
+        holder.wait_for_output("made")
+        inside = self.host.behind("nsenter", "-t", holder.pid, "-U", "-n", "--preserve-credentials")
+        inside.run("ip", "link", "set", "lo", "up")
+        for address in addresses:
+            inside.run("ip", "address", "add", address, "dev", "lo")
+        return inside
+
     def rping(self, address, server_shell=None, client_shell=None, program="rping"):
         server = self.serve(program, "-s", "-a", address, *PINGS, shell=server_shell)
         client = (client_shell or self.host).run(program, "-c", "-a", address, *PINGS)
@@ -131,22 +148,8 @@ class OnLoopback(CmTest):
 class InNamespaces(CmTest):
     def setUp(self):
         super().setUp()
-        self.require("unshare", "nsenter", "ip")
+        self.require_namespaces()
         self.host = self.private_host()
-        try:
-            self.shell.run("unshare", "-Urnmipf", "--mount-proc", "true")
-        except AssertionError as refusal:
-            self.cannot_run(f"this user cannot make namespaces: {refusal}")
-
-    def container(self, *addresses):
-        """A Shell in a new network namespace. It needs no cable: traffic stays in the daemon."""
-        holder = self.host.start("unshare", "-Urn", "sh", "-c", "echo made; exec cat")
-        holder.wait_for_output("made")
-        inside = self.host.behind("nsenter", "-t", holder.pid, "-U", "-n", "--preserve-credentials")
-        inside.run("ip", "link", "set", "lo", "up")
-        for address in addresses:
-            inside.run("ip", "address", "add", address, "dev", "lo")
-        return inside
 
     def unused(self, pattern):
         """Two addresses. An address belongs to one port, and the host's device has the host's."""

@@ -1,11 +1,15 @@
-pkg_check_modules(STOCK_VERBS REQUIRED IMPORTED_TARGET libibverbs libmlx5)
+pkg_check_modules(STOCK_VERBS REQUIRED IMPORTED_TARGET libibverbs libmlx5 libmlx4 librdmacm)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_executable(verbs_test ${sources})
-target_link_libraries(verbs_test PRIVATE GTest::gmock_main GTest::gmock PkgConfig::STOCK_VERBS)
-add_dependencies(verbs_test vrnicd vrnic_agent vrnic_cli vrnic_preload)
+# tests/models links it a second time, with libvrnic in the place of libibverbs.
+file(GLOB sources CONFIGURE_DEPENDS *.cc fixture/*.cc)
+add_library(behaviour_suite OBJECT ${sources})
+target_link_libraries(behaviour_suite PUBLIC GTest::gmock_main GTest::gmock PkgConfig::STOCK_VERBS)
+add_dependencies(behaviour_suite vrnicd vrnic_agent vrnic_cli vrnic_preload)
 # The suite waits far more than it computes, so optimising it would cost more time than it saves.
-target_compile_options(verbs_test PRIVATE -O0)
+target_compile_options(behaviour_suite PUBLIC -O0)
+
+add_executable(verbs_test stock/library.cc)
+target_link_libraries(verbs_test PRIVATE behaviour_suite)
 
 # Runs the tests that FILTER names on three devices of MODEL, the last on a shard of its own.
 function(add_verbs_test name model filter)

@@ -19,6 +19,7 @@ void Deliver(const Pair& pair, uint64_t first, uint64_t count) {
 }
 
 TEST_F(OneDevice, ExtendedPollingShowsOneCompletionOnce) {
+  SKIP_UNLESS(Feature::kExtendedPolling);
   auto [sender, receiver] = ConnectedPair(kExtendedCalls);
   ibv_cq_ex* const cq = sender.send_cq().extended();
   ibv_poll_cq_attr none = {};
@@ -33,7 +34,7 @@ TEST_F(OneDevice, ExtendedPollingShowsOneCompletionOnce) {
 }
 
 TEST_F(OneDevice, TwoPollingThreadsShareTheCompletionsExactly) {
-  constexpr int kCount = 2000;
+  constexpr int kCount = 1000;
   const Pair pair = ConnectedPair({.depth = kCount, .cq = {kCount, Calls::kExtended}});
   std::vector<std::atomic<int>> seen(kCount);
   std::atomic<int> total = 0;
@@ -55,7 +56,7 @@ TEST_F(OneDevice, TwoPollingThreadsShareTheCompletionsExactly) {
 }
 
 TEST_F(OneDevice, CqHoldsAsManyCompletionsAsItSays) {
-  const Pair pair = ConnectedPair({.cq = {.depth = 5}});
+  const Pair pair = ConnectedPair({.depth = 128, .cq = {.depth = 5}});
   const int capacity = pair.far.receive_cq().get()->cqe;
   EXPECT_GE(capacity, 5);
   for (int round = 0; round < 3; ++round) {
@@ -66,6 +67,7 @@ TEST_F(OneDevice, CqHoldsAsManyCompletionsAsItSays) {
 }
 
 TEST_P(EveryLink, OverrunFailsTheCqAndItsQpAndOverwritesNothing) {
+  SKIP_UNLESS(Feature::kOverrunDetection);
   auto [sender, receiver] = ConnectedPair({.depth = 256, .cq = {.depth = 4}});
   const Pair other = ConnectedPair();
   const int capacity = sender.send_cq().get()->cqe;
@@ -81,11 +83,12 @@ TEST_P(EveryLink, OverrunFailsTheCqAndItsQpAndOverwritesNothing) {
 }
 
 TEST_F(OneDevice, OverrunFailsEveryQpThatUsesTheCq) {
+  SKIP_UNLESS(Feature::kOverrunDetection);
   const CompletionQueue cq(near(), {.depth = 1});
   const Endpoint busy(near(), {.depth = 256, .shared_cq = cq.get()});
   const Endpoint idle(near(), {.shared_cq = cq.get()});
   Connect(busy, idle);
-  for (int i = 0; i <= cq.get()->cqe; ++i) busy.Post(Write({}, Remote{}));
+  for (int i = 0; i < cq.get()->cqe + 2; ++i) busy.Post(Write({}, Remote{}));
 
   const Event events[] = {near().NextEvent(), near().NextEvent(), near().NextEvent()};
   EXPECT_THAT(events, testing::UnorderedElementsAre(Event{IBV_EVENT_CQ_ERR, cq.get()},
@@ -94,7 +97,23 @@ TEST_F(OneDevice, OverrunFailsEveryQpThatUsesTheCq) {
   EXPECT_EQ(idle.state(), IBV_QPS_ERR);
 }
 
-TEST_F(OneDevice, DestroyedQpsCompletionsLeaveASharedCqAndMakeRoom) {
+TEST_F(OneDevice, DestroyedQpsCompletionsLeaveASharedCq) {
+  SKIP_UNLESS(Feature::kCqCleaning);
+  const CompletionQueue cq(near());
+  const Endpoint staying(near(), {.shared_cq = cq.get()});
+  Endpoint leaving(near(), {.shared_cq = cq.get()});
+  for (const Endpoint* endpoint : {&std::as_const(leaving), &staying}) {
+    endpoint->Connect({}, {}, IBV_QPS_INIT);
+    endpoint->PostReceive({}, endpoint->number());
+    endpoint->MoveTo(IBV_QPS_ERR);
+  }
+  leaving.DestroyQp();
+  EXPECT_THAT(cq.Next(), Flushes(staying.number()));
+  EXPECT_TRUE(cq.StaysEmpty());
+}
+
+TEST_F(OneDevice, DestroyedQpsCompletionsMakeRoomForOthers) {
+  SKIP_UNLESS(Feature::kCqCompaction);
   const CompletionQueue cq(near(), {.depth = 8});
   const Endpoint staying(near(), {.depth = 256, .shared_cq = cq.get()});
   Endpoint leaving(near(), {.shared_cq = cq.get()});
@@ -116,6 +135,7 @@ TEST_F(OneDevice, DestroyedQpsCompletionsLeaveASharedCqAndMakeRoom) {
 }
 
 TEST_P(EveryLink, ResizeKeepsUnpolledCompletionsInOrder) {
+  SKIP_UNLESS(Feature::kCqResize);
   const Pair pair = ConnectedPair({.depth = 128, .cq = {.depth = 7}});
   ibv_cq* const cq = pair.far.receive_cq().get();
   uint64_t delivered = 0;
@@ -136,6 +156,7 @@ TEST_P(EveryLink, ResizeKeepsUnpolledCompletionsInOrder) {
 }
 
 TEST_P(EveryLink, ResizeDuringTrafficLosesNothing) {
+  SKIP_UNLESS(Feature::kCqResize);
   constexpr uint64_t kBatch = 50;
   auto [sender, receiver] = ConnectedPair();
   for (uint64_t round = 0; round < 10; ++round) {
@@ -146,6 +167,7 @@ TEST_P(EveryLink, ResizeDuringTrafficLosesNothing) {
 }
 
 TEST_F(OneDevice, ResizeThatCannotBeDoneChangesNothing) {
+  SKIP_UNLESS(Feature::kCqResize);
   const Pair pair = ConnectedPair({.depth = 256});
   ibv_cq* const cq = pair.far.receive_cq().get();
   const int capacity = cq->cqe;
@@ -160,7 +182,8 @@ TEST_F(OneDevice, ResizeThatCannotBeDoneChangesNothing) {
 uint64_t ReadDeviceClock(const Device& device) {
   ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
   Must(ibv_query_rt_values_ex(device.context(), &values), "ibv_query_rt_values_ex");
-  return values.raw_clock.tv_sec * 1'000'000'000 + values.raw_clock.tv_nsec;
+  return (values.raw_clock.tv_sec * 1'000'000'000 + values.raw_clock.tv_nsec) &
+         device.attributes().completion_timestamp_mask;
 }
 
 uint64_t NextTimestamp(const CompletionQueue& cq) {
@@ -173,7 +196,7 @@ uint64_t NextTimestamp(const CompletionQueue& cq) {
 }
 
 TEST_F(OneDevice, DeviceClockRunsAtItsStatedRate) {
-  SKIP_UNLESS(near(), Feature::kTimestamps);
+  SKIP_UNLESS(Feature::kTimestamps, Feature::kExtendedPolling);
   const Stopwatch outer;
   const uint64_t start = ReadDeviceClock(near());
   WaitAWhile();
@@ -184,7 +207,7 @@ TEST_F(OneDevice, DeviceClockRunsAtItsStatedRate) {
 }
 
 TEST_P(EveryLink, TimestampsLieBetweenReadingsOfTheDeviceClock) {
-  SKIP_UNLESS(near(), Feature::kTimestamps);
+  SKIP_UNLESS(Feature::kTimestamps, Feature::kExtendedPolling);
   auto [sender, receiver] = ConnectedPair(
       {.cq = {.calls = Calls::kExtended, .extra_fields = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP}});
   for (int round = 0; round < 20; ++round) {

@@ -35,7 +35,7 @@ Bytes HeaderBetween(const Device& near, const Device& far, const Pair& pair, Gid
 }
 
 TEST_P(EveryPath, DatagramLandsFortyBytesInAndNamesItsSender) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd, Feature::kReceiveScatter);
   auto [sender, receiver] = ConnectedPair(kDatagrams);
   const Destination destination = sender.DestinationOf(receiver);
   const Region source = near().RegisterNoise(1000);
@@ -56,7 +56,7 @@ TEST_P(EveryPath, DatagramLandsFortyBytesInAndNamesItsSender) {
 }
 
 TEST_P(EveryLink, DatagramsMayBeInlineOrEmpty) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   auto [sender, receiver] = ConnectedPair(kDatagrams);
   const Destination destination = sender.DestinationOf(receiver);
   const Bytes message = Noise(29);
@@ -72,7 +72,7 @@ TEST_P(EveryLink, DatagramsMayBeInlineOrEmpty) {
 
 // IBA A17.4.5.2: the IPv4 header fills the second half.
 TEST_P(EveryLink, Ipv4DatagramComesWithItsIpHeader) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   constexpr GidKind kKind = GidKind::kLoopbackIpv4;
   const Bytes bytes = HeaderBetween(near(), far(), ConnectedPair(kDatagrams), kKind);
   iphdr header = {};
@@ -92,10 +92,11 @@ TEST_P(EveryLink, Ipv4DatagramComesWithItsIpHeader) {
 }
 
 TEST_P(EveryLink, Ipv6AndRoceV1DatagramsComeWithAWholeHeader) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   constexpr uint8_t kInfiniBandTransport = 0x1b;
   const Pair pair = ConnectedPair(kDatagrams);
-  for (const GidKind kind : {GidKind::kLinkLocalIpv6, GidKind::kLinkLocalRoceV1}) {
+  for (const GidKind kind : GidKinds()) {
+    if (kind == GidKind::kLoopbackIpv4) continue;
     const bool over_udp = kind == GidKind::kLinkLocalIpv6;
     SCOPED_TRACE(over_udp ? "IPv6" : "RoCE v1");
     ibv_grh header = {};
@@ -113,10 +114,9 @@ TEST_P(EveryLink, Ipv6AndRoceV1DatagramsComeWithAWholeHeader) {
 }
 
 TEST_P(EveryLink, CompletionAndHeaderAreEnoughToReply) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd, Feature::kReplyHelper);
   auto [client, server] = ConnectedPair(kDatagrams);
-  for (const GidKind kind :
-       {GidKind::kLoopbackIpv4, GidKind::kLinkLocalIpv6, GidKind::kLinkLocalRoceV1}) {
+  for (const GidKind kind : GidKinds()) {
     const Region question = near().RegisterNoise(100);
     const Region inbox = far().Register(kGrh + 100);
     const Region answer = near().Register(kGrh + 100);
@@ -138,7 +138,7 @@ TEST_P(EveryLink, CompletionAndHeaderAreEnoughToReply) {
 }
 
 TEST_P(EveryLink, WrongQkeyIsDroppedAndCounted) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   auto [sender, receiver] = ConnectedPair(kDatagrams);
   Destination destination = sender.DestinationOf(receiver);
   const Region target = far().Register(kPage);
@@ -156,7 +156,7 @@ TEST_P(EveryLink, WrongQkeyIsDroppedAndCounted) {
 }
 
 TEST_F(OneDevice, QkeyWithItsTopBitSetMeansTheSendersOwn) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   auto [sender, receiver] = ConnectedPair(kDatagrams);
   Destination destination = sender.DestinationOf(receiver);
   destination.qkey = 0x8000'0001;
@@ -167,7 +167,7 @@ TEST_F(OneDevice, QkeyWithItsTopBitSetMeansTheSendersOwn) {
 }
 
 TEST_P(EveryLink, DatagramThatNobodyCanTakeIsLostQuietly) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   auto [sender, unready] = ConnectedPair(kDatagrams);
   const Endpoint in_init(far(), kDatagrams);
   in_init.Connect({}, {}, IBV_QPS_INIT);
@@ -194,7 +194,7 @@ TEST_P(EveryLink, DatagramThatNobodyCanTakeIsLostQuietly) {
 }
 
 TEST_P(EveryLink, DatagramOverTheMtuIsALengthErrorThatStopsOnlyTheSendQueue) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   const uint32_t mtu = 128 << near().QueryPort().active_mtu;
   auto [sender, receiver] = ConnectedPair(kDatagrams);
   const Destination destination = sender.DestinationOf(receiver);
@@ -209,7 +209,8 @@ TEST_P(EveryLink, DatagramOverTheMtuIsALengthErrorThatStopsOnlyTheSendQueue) {
   EXPECT_THAT(sender.NextSend(), Flushes(3));
   EXPECT_THAT(receiver.NextReceive(), Received(kGrh + mtu));
   EXPECT_EQ(Slice(target.bytes(), kGrh, mtu + 1), Slice(source.bytes(), 0, mtu) + Bytes(1));
-  EXPECT_EQ(sender.state(), IBV_QPS_SQE);
+  EXPECT_EQ(sender.state(), TheCard().StateAfterUnreliableSendFails());
+  if (!TheCard().Has(Feature::kSqError)) return;
 
   sender.MoveTo(IBV_QPS_RTS);
   EXPECT_THAT(sender.Run(Send({source.Piece(0, 5)}).To(destination)), Succeeded());
@@ -217,7 +218,7 @@ TEST_P(EveryLink, DatagramOverTheMtuIsALengthErrorThatStopsOnlyTheSendQueue) {
 }
 
 TEST_P(EveryLink, ReceiveWithNoRoomForTheHeaderIsALengthError) {
-  SKIP_UNLESS(near(), Feature::kUd);
+  SKIP_UNLESS(Feature::kUd);
   auto [sender, receiver] = ConnectedPair(kDatagrams);
   const Region source = near().RegisterNoise(100);
   const Region target = far().Register(kGrh + 99);
@@ -254,7 +255,7 @@ class Member {
 };
 
 TEST_P(EveryLink, MulticastReachesEachMemberOnceTheSenderIncluded) {
-  SKIP_UNLESS(near(), Feature::kMulticast);
+  SKIP_UNLESS(Feature::kMulticast);
   for (const auto& [kind, group, other_group] :
        {std::tuple(GidKind::kLoopbackIpv4, ParseGid("::ffff:239.1.2.3"),
                    ParseGid("::ffff:239.1.2.4")),
@@ -282,7 +283,7 @@ TEST_P(EveryLink, MulticastReachesEachMemberOnceTheSenderIncluded) {
 }
 
 TEST_F(OneDevice, SenderCanBlockItsOwnMulticast) {
-  SKIP_UNLESS(near(), Feature::kMulticast);
+  SKIP_UNLESS(Feature::kMulticast);
   const ibv_gid group = ParseGid("ff01::123");
   const Member sender(near(), group,
                       {.type = IBV_QPT_UD, .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB});
@@ -297,7 +298,7 @@ TEST_F(OneDevice, SenderCanBlockItsOwnMulticast) {
 }
 
 TEST_F(OneDevice, MulticastMembershipIsChecked) {
-  SKIP_UNLESS(near(), Feature::kMulticast);
+  SKIP_UNLESS(Feature::kMulticast, Feature::kBusyObjects);
   const ibv_gid group = ParseGid("ff01::123");
   const ibv_gid unicast = near().Gid(GidKind::kLinkLocalIpv6).gid;
   const Member member(near(), group);

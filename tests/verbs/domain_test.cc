@@ -53,6 +53,7 @@ QpOptions Within(const Owned<ibv_pd>& parent) {
 }
 
 TEST_F(OneDevice, ParentDomainSharesItsProtectionDomainsRegions) {
+  SKIP_UNLESS(Feature::kParentDomains);
   const Owned<ibv_pd> parent = NewParentDomain(near(), {});
   const Endpoint sender(near(), Within(parent));
   const Endpoint receiver(far());
@@ -66,6 +67,7 @@ TEST_F(OneDevice, ParentDomainSharesItsProtectionDomainsRegions) {
 }
 
 TEST_F(OneDevice, QpsOfThreadDomainsCarryTraffic) {
+  SKIP_UNLESS(Feature::kParentDomains);
   // Enough of them to need a second page of doorbell registers.
   std::vector<Owned<ibv_td>> threads;
   for (int i = 0; i < 5; ++i) {
@@ -80,7 +82,7 @@ TEST_F(OneDevice, QpsOfThreadDomainsCarryTraffic) {
 }
 
 TEST_F(OneDevice, RingsFromACustomAllocatorWorkAndLeaveTheirNeighboursAlone) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq, Feature::kParentDomains);
   Arena arena(Memory::kPrivate);
   {
     const Owned<ibv_pd> parent =
@@ -112,6 +114,7 @@ TEST_F(OneDevice, RingsFromACustomAllocatorWorkAndLeaveTheirNeighboursAlone) {
 
 // The doorbell records then share their pages with whatever else the heap holds.
 TEST_F(OneDevice, RingsFromTheHeapWork) {
+  SKIP_UNLESS(Feature::kParentDomains);
   const Owned<ibv_pd> parent = NewParentDomain(
       near(), {.comp_mask = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS,
                .alloc = [](ibv_pd*, void*, size_t size, size_t alignment, uint64_t) -> void* {

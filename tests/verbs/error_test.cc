@@ -8,6 +8,7 @@ namespace {
 constexpr uint32_t kNoSuchKey = 0x7fff'ff00;
 
 TEST_P(EveryLink, RemoteErrorEndsEarlierWorkWellAndFlushesTheRestInOrder) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region copy = near().Register(kPage);
@@ -34,6 +35,7 @@ TEST_P(EveryLink, RemoteErrorEndsEarlierWorkWellAndFlushesTheRestInOrder) {
 }
 
 TEST_P(EveryLink, LocalErrorWaitsItsTurnBehindUnfinishedWork) {
+  SKIP_UNLESS(Feature::kRnr);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
@@ -53,8 +55,8 @@ TEST_P(EveryLink, ErrorLeavesOtherQpsAlone) {
   const Pair failing = ConnectedPair();
   const Pair sound = ConnectedPair();
   const Region source = near().RegisterNoise(8);
-  EXPECT_THAT(failing.near.Run(Write({source.All()}, {0, kNoSuchKey})),
-              HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(
+      failing.near.IsRefused(Write({source.All()}, {0, kNoSuchKey}), IBV_WC_REM_ACCESS_ERR));
   EXPECT_TRUE(Carries(sound.near, sound.far));
 }
 
@@ -65,45 +67,46 @@ TEST_P(EveryPath, SendLongerThanTheReceiveFailsBothEnds) {
   receiver.PostReceive({target.Piece(0, kPage)}, 1);
   receiver.PostReceive({target.All()}, 2);
 
-  EXPECT_THAT(sender.Run(Send({source.All()})), HasStatus(IBV_WC_REM_INV_REQ_ERR));
+  EXPECT_TRUE(sender.IsRefused(Send({source.All()}), IBV_WC_REM_INV_REQ_ERR));
   EXPECT_THAT(receiver.NextReceive(), Ends(1, IBV_WC_LOC_LEN_ERR));
   EXPECT_THAT(receiver.NextReceive(), Flushes(2));
   EXPECT_EQ(sender.state(), IBV_QPS_ERR);
   EXPECT_EQ(receiver.state(), IBV_QPS_ERR);
-  // The completion has told the receiver, so no event does.
-  EXPECT_TRUE(far().RaisesNoEvent());
+  // The completion has told the receiver, so no event does. But every Terminate has one.
+  EXPECT_EQ(static_cast<bool>(far().RaisesNoEvent()), !TheCard().iwarp());
   target.Store(Bytes(kPage));  // What the failed receive's own buffer holds is undefined.
   EXPECT_THAT(target, IsUntouched());
 }
 
 TEST_P(EveryLink, WriteWithImmediateAndABadKeyFailsItsReceive) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(64);
   const Region target = far().Register(64, {.access = IBV_ACCESS_LOCAL_WRITE});
   receiver.PostReceive({}, 1);
 
-  EXPECT_THAT(sender.Run(Write({source.All()}, target.At(0)).WithImmediate(1)),
-              HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, target.At(0)).WithImmediate(1),
+                               IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(receiver.NextReceive(), Ends(1, IBV_WC_LOC_ACCESS_ERR));
   EXPECT_EQ(receiver.state(), IBV_QPS_ERR);
   EXPECT_THAT(target, IsUntouched());
 }
 
 TEST_P(EveryLink, MisalignedAtomicIsAnInvalidRequest) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics);
   auto [sender, receiver] = ConnectedPair();
   const Region result = near().Register(8);
   const Region target = far().Register(kPage);
 
-  EXPECT_THAT(sender.Run(FetchAdd(result.All(), target.At(4), 1)),
-              HasStatus(IBV_WC_REM_INV_REQ_ERR));
+  EXPECT_TRUE(sender.IsRefused(FetchAdd(result.All(), target.At(4), 1), IBV_WC_REM_INV_REQ_ERR));
   // IBA 11.6.3.2 counts it among the access violations, although the NAK says otherwise.
-  EXPECT_EQ(far().NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, receiver.qp()}));
+  EXPECT_EQ(far().NextEvent(), (Event{TheCard().Raises(IBV_EVENT_QP_ACCESS_ERR), receiver.qp()}));
   EXPECT_EQ(receiver.state(), IBV_QPS_ERR);
   EXPECT_THAT(target, IsUntouched());
 }
 
 TEST_P(EveryLink, EndsThatDisagreeOnTheMtuFailOnceItMatters) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   const Region source = near().RegisterNoise(kPage);
   for (const auto& [sending, receiving] :
        {std::pair(IBV_MTU_1024, IBV_MTU_512), std::pair(IBV_MTU_512, IBV_MTU_1024)}) {
@@ -113,39 +116,24 @@ TEST_P(EveryLink, EndsThatDisagreeOnTheMtuFailOnceItMatters) {
     const Region target = far().Register(kPage);
 
     EXPECT_THAT(sender.Run(Write({source.Piece(0, 512)}, target.At(0))), Succeeded());
-    EXPECT_THAT(sender.Run(Write({source.All()}, target.At(0))), HasStatus(IBV_WC_REM_INV_REQ_ERR));
+    EXPECT_TRUE(sender.IsRefused(Write({source.All()}, target.At(0)), IBV_WC_REM_INV_REQ_ERR));
     EXPECT_THAT(target, Holds(Slice(source.bytes(), 0, 512)));
   }
 }
 
-TEST_F(OneDevice, MessageOneByteOverThePortsMaximumIsALengthError) {
-  const uint64_t length = uint64_t{near().QueryPort().max_msg_sz} + 1;
-  const uint32_t count = near().limits().max_sge;
-  auto [sender, receiver] = ConnectedPair({.depth = 1, .sges = count});
-  // Every SGE names the same memory, so that little is needed.
-  const Region source = near().Register(length / count + count, {.access = 0});
-  const Region target = far().Register(kPage);
-  Pieces pieces(count, source.Piece(0, length / count));
-  pieces.back().length += length % count;
-
-  EXPECT_THAT(sender.Run(Write(pieces, target.At(0))), HasStatus(IBV_WC_LOC_LEN_ERR));
-  EXPECT_EQ(sender.state(), IBV_QPS_ERR);
-  EXPECT_EQ(receiver.state(), IBV_QPS_RTS);
-}
-
 TEST_F(OneDevice, ReadOnUcIsAQpOperationError) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   const Region target = near().Register(64);
   const Region source = far().RegisterNoise(64);
 
   EXPECT_THAT(sender.Run(Read({target.All()}, source.At(0))), HasStatus(IBV_WC_LOC_QP_OP_ERR));
-  EXPECT_EQ(sender.state(), IBV_QPS_SQE);
+  EXPECT_EQ(sender.state(), TheCard().StateAfterUnreliableSendFails());
   EXPECT_THAT(target, IsUntouched());
 }
 
 TEST_P(EveryLink, UcSendErrorStopsOnlyTheSendQueueUntilItIsRestarted) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc, Feature::kSqError);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   sender.PostReceive({}, 11);
 
@@ -163,7 +151,7 @@ TEST_P(EveryLink, UcSendErrorStopsOnlyTheSendQueueUntilItIsRestarted) {
 }
 
 TEST_P(EveryLink, UcSendWithNoReceiveIsLost) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   const Region source = near().RegisterNoise(kPage);
   const Region marker = far().Register(1);
@@ -175,7 +163,7 @@ TEST_P(EveryLink, UcSendWithNoReceiveIsLost) {
 }
 
 TEST_P(EveryLink, UcSendLongerThanTheReceiveFailsOnlyTheReceiver) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   const Region source = near().RegisterNoise(65);
   const Region target = far().Register(64);

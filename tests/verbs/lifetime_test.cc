@@ -1,4 +1,5 @@
 // Clients and daemons that go away, and resources that must come back.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,53 +12,24 @@
 namespace vrnic::test {
 namespace {
 
-// Makes objects until the device refuses, and expects that after `room` of them.
-template <typename Make>
-void ExpectRoomFor(int room, Make make) {
-  std::vector<Owned<std::remove_pointer_t<decltype(make())>>> objects(room);
-  for (auto& object : objects) object = Own(make(), "making an object within the limit");
-  EXPECT_EQ(Refusal(make()), ENOMEM);
-  objects.pop_back();
-  EXPECT_EQ(Refusal(make()), 0);
-}
-
-TEST(OwnDaemon, EachObjectLimitIsReportedAndEnforced) {
-  if (DelegatedToNewProcess()) return;
-  const OwnDaemon daemon(":max_pd=3,max_mr=5,max_cq=6,max_qp=4,max_cqe=255");
-  const Device device;
-  const ibv_device_attr& limits = device.limits();
-  EXPECT_THAT((std::vector{limits.max_pd, limits.max_mr, limits.max_cq, limits.max_qp}),
-              testing::ElementsAre(3, 5, 6, 4));
-  ibv_context* const context = device.context();
-  const CompletionQueue cq(device, {.depth = limits.max_cqe});
-  uint64_t word = 0;
-
-  ExpectRoomFor(2, [&] { return ibv_alloc_pd(context); });
-  ExpectRoomFor(5, [&] { return ibv_reg_mr(device.pd(), &word, sizeof word, 0); });
-  ExpectRoomFor(5, [&] { return ibv_create_cq(context, 1, nullptr, nullptr, 0); });
-  ExpectRoomFor(4, [&] {
-    ibv_qp_init_attr wanted = {
-        .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
-    return ibv_create_qp(device.pd(), &wanted);
-  });
-  EXPECT_EQ(Refusal(ibv_create_cq(context, limits.max_cqe + 1, nullptr, nullptr, 0)), EINVAL);
-  EXPECT_EQ(ibv_resize_cq(cq.get(), limits.max_cqe + 1), EINVAL);
-}
-
 TEST(OwnDaemon, ClosingAContextFreesItsObjectsAndNoOthers) {
+  SKIP_UNLESS(Feature::kBusyObjects);
   if (DelegatedToNewProcess()) return;
-  const OwnDaemon daemon(":max_pd=2");
+  const OwnDaemon daemon(":max_mr=1");
   const Device staying;
-  const Endpoint self(staying);
-  self.Connect(self.PeerFor(self));
+  const Endpoint sender(staying);
+  const Endpoint receiver(staying);
+  Connect(sender, receiver);
+  uint64_t word = 0;
   {
     const Owned<ibv_context> closing = Own(ibv_open_device(staying.context()->device), "open");
     // libibverbs frees the memory of an object only when it is destroyed.
-    [[maybe_unused]] static ibv_pd* volatile abandoned = ibv_alloc_pd(closing.get());
-    EXPECT_EQ(Refusal(ibv_alloc_pd(staying.context())), ENOMEM);
+    [[maybe_unused]] static ibv_mr* volatile abandoned =
+        ibv_reg_mr(ibv_alloc_pd(closing.get()), &word, sizeof word, 0);
+    EXPECT_EQ(Refusal(ibv_reg_mr(staying.pd(), &word, sizeof word, 0)), ENOMEM);
   }
-  EXPECT_EQ(Refusal(ibv_alloc_pd(staying.context())), 0);
-  EXPECT_THAT(self.Run(Write({}, Remote{})), Succeeded());
+  EXPECT_EQ(Refusal(ibv_reg_mr(staying.pd(), &word, sizeof word, 0)), 0);
+  EXPECT_THAT(sender.Run(Write({}, Remote{})), Succeeded());
 }
 
 // Kills a client while WRITEs stream into its memory. `device` has room for two QPs.
@@ -101,6 +73,7 @@ void ExpectRetryErrorFromKilledPeer(const Device& device, Memory memory) {
 }
 
 TEST(OwnDaemon, KilledClientsObjectsAreFreedAndItsPeerGetsARetryError) {
+  SKIP_UNLESS(Feature::kAcknowledgements, Feature::kFork);
   if (DelegatedToNewProcess()) return;
   const OwnDaemon daemon(":max_qp=2");
   const Device device;
@@ -117,15 +90,38 @@ TEST(OwnDaemon, StoppingDaemonRaisesDeviceFatalAndFlushes) {
   const Endpoint receiver(device);
   Connect(sender, receiver);
   sender.PostReceive({}, 1);
-  sender.Post(Send({}).Id(2));
+  const bool can_wait = TheCard().Has(Feature::kRnr);
+  if (can_wait) sender.Post(Send({}).Id(2));
 
   daemon.Signal(SIGTERM);
   EXPECT_EQ(device.NextEvent(), Event{IBV_EVENT_DEVICE_FATAL});
   EXPECT_EQ(idle.NextEvent(), Event{IBV_EVENT_DEVICE_FATAL});
   EXPECT_THAT(sender.NextReceive(), Flushes(1));
-  EXPECT_THAT(sender.NextSend(), Flushes(2));
+  if (can_wait) {
+    EXPECT_THAT(sender.NextSend(), Flushes(2));
+  }
   EXPECT_EQ(daemon.Wait(), 0);
   EXPECT_EQ(Refusal(ibv_alloc_pd(device.context())), EIO);
+}
+
+// Not even libsiw's doorbell, which is a command.
+TEST(OwnDaemon, DatapathMakesNoCallToTheDaemon) {
+  if (DelegatedToNewProcess()) return;
+  const OwnDaemon daemon;
+  const Device device;
+  const Endpoint sender(device);
+  const Endpoint receiver(device);
+  Connect(sender, receiver);
+
+  daemon.Signal(SIGSTOP);
+  siginfo_t stopped = {};
+  ASSERT_EQ(waitid(P_PID, daemon.pid(), &stopped, WSTOPPED), 0);
+  receiver.PostReceive({});
+  receiver.receive_cq().Arm();
+  sender.Post(Send({}));
+  EXPECT_FALSE(sender.send_cq().Poll());
+  daemon.Signal(SIGCONT);
+  EXPECT_THAT(sender.NextSend(), Succeeded());
 }
 
 TEST(OwnDaemon, KilledDaemonMakesCallsFailRatherThanHang) {
@@ -147,6 +143,7 @@ TEST(OwnDaemon, KilledDaemonMakesCallsFailRatherThanHang) {
 }
 
 TEST(OwnDaemon, WithNoDaemonThereIsNoDeviceAndOneLineOfAdvice) {
+  SKIP_UNLESS(Feature::kDiscovery);
   if (DelegatedToNewProcess()) return;
   testing::internal::CaptureStderr();
   EXPECT_EQ(Device::Count(), 0);
@@ -200,9 +197,10 @@ TEST(OwnDaemon, ContextsAndQueuesLeaveNothingBehind) {
   const auto use_a_context = [] {
     const Device device;
     const Channel channel(device);
-    const Endpoint self(device, {.cq = {.channel = channel.get()}});
-    self.Connect(self.PeerFor(self));
-    EXPECT_THAT(self.Run(Write({}, Remote{})), Succeeded());
+    const Endpoint sender(device, {.cq = {.channel = channel.get()}});
+    const Endpoint receiver(device);
+    Connect(sender, receiver);
+    EXPECT_THAT(sender.Run(Write({}, Remote{})), Succeeded());
   };
 
   for (int i = 0; i < 5; ++i) use_a_context();

@@ -17,14 +17,8 @@ ibv_ah_attr RouteByLid(const Device& device, uint8_t port) {
   return {.dlid = PortOf(device, port).lid, .port_num = port};
 }
 
-// Only the cards with InfiniBand ports offer programs path migration. A delegated test has no
-// device yet, and its parent has looked.
-bool LacksInfiniband() {
-  return !IsDelegate() && (Device().limits().device_cap_flags & IBV_DEVICE_AUTO_PATH_MIG) == 0;
-}
-
 TEST(OwnDaemon, TransferSurvivesItsPrimaryPortGoingDown) {
-  if (LacksInfiniband()) GTEST_SKIP() << "the card has no InfiniBand ports";
+  SKIP_UNLESS(Feature::kInfinibandPorts);
   if (DelegatedToNewProcess()) return;
   const OwnDaemon daemon(":link=infiniband,ports=2");
   const Device device;
@@ -63,7 +57,7 @@ TEST(OwnDaemon, TransferSurvivesItsPrimaryPortGoingDown) {
 }
 
 TEST(OwnDaemon, DatagramsStayInTheirPartition) {
-  if (LacksInfiniband()) GTEST_SKIP() << "the card has no InfiniBand ports";
+  SKIP_UNLESS(Feature::kInfinibandPorts);
   if (DelegatedToNewProcess()) return;
   const OwnDaemon daemon(":link=infiniband,pkeys=0xffff+0x8005");
   const Device device;

@@ -106,7 +106,7 @@ class DirectQueue {
 };
 
 TEST_P(EveryLink, HandWrittenSendIsFoundAndCompletedInTheCardsFormat) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   auto [sender, receiver] = ConnectedPair({.depth = 4, .cq = {.depth = 3}});
   DirectQueue queue(sender);
   const Region source = near().RegisterNoise(kPage);
@@ -126,7 +126,7 @@ TEST_P(EveryLink, HandWrittenSendIsFoundAndCompletedInTheCardsFormat) {
 }
 
 TEST_F(OneDevice, NopCompletesAndSendsNothing) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   auto [sender, receiver] = ConnectedPair();
   DirectQueue queue(sender);
   const uint32_t psn = sender.Query().sq_psn;
@@ -142,7 +142,7 @@ TEST_F(OneDevice, NopCompletesAndSendsNothing) {
 }
 
 TEST_P(EveryLink, InlineHeaderMayBeFollowedByPointers) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   auto [sender, receiver] = ConnectedPair();
   DirectQueue queue(sender);
   const Bytes header = Noise(21);
@@ -158,7 +158,7 @@ TEST_P(EveryLink, InlineHeaderMayBeFollowedByPointers) {
 }
 
 TEST_F(OneDevice, CqArmedByHandRaisesItsEvents) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   const Channel channel(near());
   const Endpoint sender(near(), {.cq = {.channel = channel.get()}});
   sender.Connect(sender.PeerFor(sender));
@@ -181,7 +181,7 @@ TEST_F(OneDevice, CqArmedByHandRaisesItsEvents) {
 }
 
 TEST_F(OneDevice, CqEntriesMayBe128BytesApart) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   ibv_cq_init_attr_ex wanted = {.cqe = 3, .wc_flags = IBV_WC_STANDARD_FLAGS};
   mlx5dv_cq_init_attr wide = {.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE, .cqe_size = 128};
   const CompletionQueue cq(mlx5dv_create_cq(near().context(), &wanted, &wide));
@@ -202,7 +202,7 @@ TEST_F(OneDevice, CqEntriesMayBe128BytesApart) {
 }
 
 TEST_F(OneDevice, MalformedDescriptorFailsItsOwnQueue) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   const Pair bystanders = ConnectedPair();
   const Region source = near().RegisterNoise(64);
   const Region target = far().Register(kPage);
@@ -237,7 +237,7 @@ TEST_F(OneDevice, MalformedDescriptorFailsItsOwnQueue) {
 }
 
 TEST_F(OneDevice, RecordThatClaimsMoreThanItsRingHoldsFailsItsOwnQueue) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   const Pair bystanders = ConnectedPair();
   const Pair sending = ConnectedPair();
   const Pair receiving = ConnectedPair({}, {.timeout = 12, .retries = 0});
@@ -252,7 +252,7 @@ TEST_F(OneDevice, RecordThatClaimsMoreThanItsRingHoldsFailsItsOwnQueue) {
 }
 
 TEST_F(OneDevice, SrqLinkThatLeavesTheRingHarmsNoOtherQueue) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   const Pair bystanders = ConnectedPair();
   const SharedReceiveQueue srq(far().pd());
   const Endpoint sender(near());
@@ -271,7 +271,7 @@ TEST_F(OneDevice, SrqLinkThatLeavesTheRingHarmsNoOtherQueue) {
 }
 
 TEST_F(OneDevice, RandomBytesInEveryRingHarmNoOtherQueue) {
-  SKIP_UNLESS(near(), Feature::kMlx5Rings);
+  SKIP_UNLESS(Feature::kMlx5Rings);
   constexpr uint8_t kOpcodes[] = {MLX5_OPCODE_SEND,      MLX5_OPCODE_SEND_INVAL,
                                   MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_RDMA_WRITE_IMM,
                                   MLX5_OPCODE_ATOMIC_CS, MLX5_OPCODE_UMR};

@@ -56,6 +56,7 @@ TEST_P(EveryLink, SolicitedArmingWaitsForASolicitedMessage) {
   const Listener listener(near(), far());
   for (const Work& solicited :
        {Send({}).Solicited(), Write({}, Remote{}).WithImmediate(1).Solicited()}) {
+    if (solicited.request().opcode != IBV_WR_SEND && !TheCard().Has(Feature::kImmediates)) continue;
     listener.cq().ArmForSolicited();
     listener.Deliver();
     EXPECT_TRUE(listener.channel.StaysSilent());
@@ -127,11 +128,14 @@ int Moderate(const CompletionQueue& cq, uint16_t count, uint16_t period_us) {
 }
 
 TEST_F(OneDevice, ModerationHoldsALoneEventBackForItsPeriod) {
-  SKIP_UNLESS(far(), Feature::kModeration);
+  SKIP_UNLESS(Feature::kModeration);
   const uint16_t period_us = far().attributes().cq_mod_caps.max_cq_period;
   const Listener listener(near(), far());
+  ASSERT_EQ(Moderate(listener.cq(), far().attributes().cq_mod_caps.max_cq_count, 1), 0);
   ASSERT_EQ(Moderate(listener.cq(), 8, period_us), 0);
-  EXPECT_EQ(Moderate(listener.cq(), 8, period_us + 1), EINVAL);
+  if (period_us != UINT16_MAX) {
+    EXPECT_EQ(Moderate(listener.cq(), 8, period_us + 1), EINVAL);
+  }
 
   for (const int completions : {1, 8, 1}) {
     listener.cq().Arm();
@@ -144,9 +148,11 @@ TEST_F(OneDevice, ModerationHoldsALoneEventBackForItsPeriod) {
 }
 
 TEST_F(OneDevice, DestroyingACqWaitsUntilItsEventIsAcknowledged) {
+  SKIP_UNLESS(Feature::kEventAcknowledgements);
   const Channel channel(near());
   auto endpoint = std::make_unique<Endpoint>(near(), QpOptions{.cq = {.channel = channel.get()}});
-  endpoint->Connect(endpoint->PeerFor(*endpoint));
+  const Endpoint peer(far());
+  Connect(*endpoint, peer);
   endpoint->send_cq().Arm();
   endpoint->Post(Write({}, Remote{}));
   ibv_cq* cq = nullptr;
@@ -168,10 +174,11 @@ TEST_F(OneDevice, DestroyingACqWaitsUntilItsEventIsAcknowledged) {
 // Such an event would hand the program a pointer to freed memory.
 TEST_F(OneDevice, UnreadEventOfADestroyedCqIsWithdrawn) {
   const Channel channel(near());
+  std::vector<Endpoint> peers;
   std::unique_ptr<Endpoint> endpoints[3];
   for (std::unique_ptr<Endpoint>& endpoint : endpoints) {
     endpoint = std::make_unique<Endpoint>(near(), QpOptions{.cq = {.channel = channel.get()}});
-    endpoint->Connect(endpoint->PeerFor(*endpoint));
+    Connect(*endpoint, peers.emplace_back(far()));
     endpoint->send_cq().Arm();
     ASSERT_THAT(endpoint->Run(Write({}, Remote{})), Succeeded());
   }
@@ -186,16 +193,19 @@ TEST_F(OneDevice, UnreadEventOfADestroyedQpIsWithdrawn) {
   const Region source = near().RegisterNoise(8);
   Pair pairs[] = {ConnectedPair(), ConnectedPair(), ConnectedPair()};
   for (const Pair& pair : pairs) {
-    ASSERT_THAT(pair.near.Run(Write({source.All()}, Remote{})), HasStatus(IBV_WC_REM_ACCESS_ERR));
+    ASSERT_TRUE(pair.near.IsRefused(Write({source.All()}, Remote{}), IBV_WC_REM_ACCESS_ERR));
   }
 
   pairs[1].far.DestroyQp();
-  EXPECT_EQ(far().NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, pairs[0].far.qp()}));
-  EXPECT_EQ(far().NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, pairs[2].far.qp()}));
+  EXPECT_EQ(far().NextEvent(),
+            (Event{TheCard().Raises(IBV_EVENT_QP_ACCESS_ERR), pairs[0].far.qp()}));
+  EXPECT_EQ(far().NextEvent(),
+            (Event{TheCard().Raises(IBV_EVENT_QP_ACCESS_ERR), pairs[2].far.qp()}));
   EXPECT_TRUE(far().RaisesNoEvent());
 }
 
 TEST_F(OneDevice, DestroyingAQpWaitsUntilItsEventIsAcknowledged) {
+  SKIP_UNLESS(Feature::kEventAcknowledgements);
   const Region source = near().RegisterNoise(8);
   Pair pair = ConnectedPair();
   pair.near.Post(Write({source.All()}, Remote{}));

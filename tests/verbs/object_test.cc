@@ -1,63 +1,11 @@
-// Making and destroying objects: sizes, handles and what keeps an object busy.
+// Making and destroying objects: handles, and what keeps an object busy.
 #include "tests/verbs/fixture/links.h"
 
 namespace vrnic::test {
 namespace {
 
-int TryQp(const Device& device, ibv_qp_cap sizes, ibv_qp_type type = IBV_QPT_RC) {
-  const CompletionQueue cq(device);
-  ibv_qp_init_attr wanted = {
-      .send_cq = cq.get(), .recv_cq = cq.get(), .cap = sizes, .qp_type = type};
-  const int error = Refusal(ibv_create_qp(device.pd(), &wanted));
-  EXPECT_GE(wanted.cap.max_send_wr, sizes.max_send_wr);
-  EXPECT_GE(wanted.cap.max_recv_wr, sizes.max_recv_wr);
-  EXPECT_GE(wanted.cap.max_send_sge, sizes.max_send_sge);
-  EXPECT_GE(wanted.cap.max_recv_sge, sizes.max_recv_sge);
-  return error;
-}
-
-TEST_F(OneDevice, QpSizesAreGrantedUpToTheLimits) {
-  const uint32_t depth = near().limits().max_qp_wr;
-  const uint32_t sges = near().limits().max_sge;
-  EXPECT_EQ(TryQp(near(), {1, depth, 1, 1}), 0);
-  // An mlx5 send queue's limit counts 64-byte blocks, of which an RC request may take four.
-  EXPECT_EQ(TryQp(near(), {depth / 4, 1, 1, 1}), 0);
-  EXPECT_EQ(TryQp(near(), {1, 1, sges, sges}), 0);
-  EXPECT_EQ(TryQp(near(), {0, 1, 0, 1}), 0);
-  EXPECT_EQ(TryQp(near(), {1, 0, 1, 0}), 0);
-
-  EXPECT_EQ(TryQp(near(), {depth + 1, 1, 1, 1}), EINVAL);
-  EXPECT_EQ(TryQp(near(), {1, depth + 1, 1, 1}), EINVAL);
-  // libmlx5 goes by descriptor sizes, which have room for a few more SGEs than are promised.
-  EXPECT_EQ(TryQp(near(), {1, 1, 4 * sges, 1}), EINVAL);
-  EXPECT_EQ(TryQp(near(), {1, 1, 1, 4 * sges}), EINVAL);
-}
-
-TEST_F(OneDevice, CqSizeAndVectorAreChecked) {
-  ibv_context* const context = near().context();
-  const int vectors = context->num_comp_vectors;
-  EXPECT_EQ(Refusal(ibv_create_cq(context, 1, nullptr, nullptr, vectors - 1)), 0);
-  EXPECT_EQ(Refusal(ibv_create_cq(context, 1, nullptr, nullptr, vectors)), EINVAL);
-  EXPECT_EQ(Refusal(ibv_create_cq(context, 0, nullptr, nullptr, 0)), EINVAL);
-  EXPECT_EQ(Refusal(ibv_create_cq(context, 1 << 30, nullptr, nullptr, 0)), EINVAL);
-}
-
-TEST_F(OneDevice, SrqSizesAreGrantedUpToTheLimits) {
-  SKIP_UNLESS(near(), Feature::kSrq);
-  const auto try_srq = [&](uint32_t depth, uint32_t sges) {
-    ibv_srq_init_attr wanted = {.attr = {depth, sges}};
-    return Refusal(ibv_create_srq(near().pd(), &wanted));
-  };
-  const ibv_device_attr& limits = near().limits();
-  EXPECT_EQ(try_srq(0, 0), 0);
-  EXPECT_EQ(try_srq(limits.max_srq_wr, 1), 0);
-  EXPECT_EQ(try_srq(1, limits.max_srq_sge), 0);
-  EXPECT_EQ(try_srq(limits.max_srq_wr + 1, 1), EINVAL);
-  EXPECT_EQ(try_srq(1, limits.max_srq_sge + 1), EINVAL);
-}
-
 TEST_F(OneDevice, DomainIsBusyWhileAnythingIsInIt) {
-  SKIP_UNLESS(near(), Feature::kSrq, Feature::kUd, Feature::kType1Windows);
+  SKIP_UNLESS(Feature::kBusyObjects);
   const Owned<ibv_pd> pd = near().NewPd();
   {
     const Region region = near().Register(kPage, {.pd = pd.get()});
@@ -67,14 +15,15 @@ TEST_F(OneDevice, DomainIsBusyWhileAnythingIsInIt) {
     const Endpoint endpoint(near(), {.pd = pd.get()});
     ASSERT_EQ(ibv_dealloc_pd(pd.get()), EBUSY);
   }
-  {
+  if (TheCard().Has(Feature::kSrq)) {
     const SharedReceiveQueue srq(pd.get());
     ASSERT_EQ(ibv_dealloc_pd(pd.get()), EBUSY);
   }
-  {
+  if (TheCard().Has(Feature::kType1Windows)) {
     const Owned<ibv_mw> window = Own(ibv_alloc_mw(pd.get(), IBV_MW_TYPE_1), "ibv_alloc_mw");
     ASSERT_EQ(ibv_dealloc_pd(pd.get()), EBUSY);
   }
+  if (!TheCard().Has(Feature::kCountedAddresses)) return;
   const ibv_gid_entry gid = near().Gid(GidKind::kLoopbackIpv4);
   ibv_ah_attr route = Route(gid, gid.gid);
   const Owned<ibv_ah> ah = Own(ibv_create_ah(pd.get(), &route), "ibv_create_ah");
@@ -82,7 +31,7 @@ TEST_F(OneDevice, DomainIsBusyWhileAnythingIsInIt) {
 }
 
 TEST_F(OneDevice, QueuesInUseAreBusyAndStillWork) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq, Feature::kBusyObjects);
   const Channel channel(far());
   const SharedReceiveQueue srq(far().pd());
   const Endpoint sender(near());
@@ -102,6 +51,7 @@ TEST_F(OneDevice, QueuesInUseAreBusyAndStillWork) {
 }
 
 TEST_F(OneDevice, HandleOfAnotherContextOrKindIsRefused) {
+  SKIP_UNLESS(Feature::kBusyObjects);
   // So many that the last one's handle means nothing in the near context.
   std::vector<Owned<ibv_pd>> foreign(8);
   for (Owned<ibv_pd>& pd : foreign) pd = far().NewPd();

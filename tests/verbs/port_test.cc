@@ -14,6 +14,7 @@ TEST_F(OneDevice, EthernetPortIsActiveAndHasNoLid) {
   EXPECT_EQ(port.lid, 0);
   EXPECT_LE(port.active_mtu, port.max_mtu);
 
+  if (TheCard().iwarp()) return;  // It has no P_Keys.
   __be16 pkey = 0;
   EXPECT_EQ(ibv_query_pkey(near().context(), kPort, 0, &pkey), 0);
   EXPECT_EQ(pkey, 0xffff);
@@ -27,6 +28,7 @@ TEST_F(OneDevice, PortThatDoesNotExistIsRefused) {
 }
 
 TEST_F(OneDevice, GidQueriesAgree) {
+  SKIP_UNLESS(Feature::kGids);
   const std::vector<ibv_gid_entry> gids = near().Gids();
   std::vector<ibv_gid_entry> table(near().QueryPort().gid_tbl_len);
   ASSERT_EQ(ibv_query_gid_table(near().context(), table.data(), table.size(), 0), gids.size());
@@ -43,6 +45,7 @@ TEST_F(OneDevice, GidQueriesAgree) {
 }
 
 TEST_F(OneDevice, EveryListedGidCarriesTraffic) {
+  SKIP_UNLESS(Feature::kGids);
   for (const ibv_gid_entry& entry : near().Gids()) {
     SCOPED_TRACE(entry.gid_index);
     auto [sender, receiver] = UnconnectedPair();
@@ -54,7 +57,8 @@ TEST_F(OneDevice, EveryListedGidCarriesTraffic) {
 
 // What scripts written for a real host do.
 TEST_P(EveryLink, SameGidIndexAtBothEndsCarriesTraffic) {
-  for (int index = 0; index < 4; ++index) {
+  SKIP_UNLESS(Feature::kGids);
+  for (int index = 0; index < (TheCard().Has(Feature::kRoceV1) ? 4 : 2); ++index) {
     SCOPED_TRACE(index);
     const ibv_gid_entry here = near().Gids().at(index);
     const ibv_gid_entry there = far().Gids().at(index);
@@ -66,6 +70,7 @@ TEST_P(EveryLink, SameGidIndexAtBothEndsCarriesTraffic) {
 }
 
 TEST_F(OneDevice, UnusableAddressIsRefusedAndTheQpStaysInInit) {
+  SKIP_UNLESS(Feature::kGids);
   const ibv_gid_entry own = near().Gid(GidKind::kLinkLocalIpv6);
   const ibv_gid_entry empty = {.gid_index = static_cast<uint32_t>(near().Gids().size())};
   const std::pair<ibv_ah_attr, int> refusals[] = {
@@ -111,6 +116,7 @@ TEST_F(OneDevice, EveryContextHearsOfAPortGoingDownAndUp) {
 }
 
 TEST_P(EveryLink, OutageFailsImpatientQpsAndDelaysPatientOnes) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   const Pair impatient = ConnectedPair({}, {.timeout = 12, .retries = 0});
   const Pair patient = ConnectedPair({}, {.timeout = 17});
   const Region source = near().RegisterNoise(kPage);

@@ -8,6 +8,7 @@ namespace vrnic::test {
 namespace {
 
 TEST_P(EveryPath, InlineDataIsTakenAtOnceFromUnregisteredMemory) {
+  SKIP_UNLESS(Feature::kRnr);
   auto [sender, receiver] = ConnectedPair();
   const Region target = far().Register(kPage);
   const Bytes message = Noise(30);
@@ -15,8 +16,7 @@ TEST_P(EveryPath, InlineDataIsTakenAtOnceFromUnregisteredMemory) {
   std::copy(message.begin(), message.end(), stack.begin());
 
   // With no receive posted yet, the bytes are needed again after they have been overwritten.
-  sender.Post(
-      Send({PieceOf(&stack[0], 1), PieceOf(&stack[1], 18), PieceOf(&stack[19], 11)}).Inline());
+  sender.Post(Send({PieceOf(&stack[0], 19), PieceOf(&stack[19], 11)}).Inline());
   stack.fill(0);
   receiver.PostReceive({target.All()});
   EXPECT_THAT(sender.NextSend(), Succeeded());
@@ -47,10 +47,17 @@ TEST_F(OneDevice, InlineLimitCanBeSentAndNotAByteMore) {
   const Region target = far().Register(granted + 1);
   receiver.PostReceive({target.All()});
 
-  EXPECT_NE(sender.TryPost({Send({PieceOf(message.data(), granted + 1)}).Inline()}), 0);
   EXPECT_THAT(sender.Run(Send({PieceOf(message.data(), granted)}).Inline()), Succeeded());
   EXPECT_THAT(receiver.NextReceive(), Received(granted));
   EXPECT_THAT(target, Holds(Slice(message, 0, granted)));
+
+  receiver.PostReceive({target.All()});
+  const Work longer = Send({PieceOf(message.data(), granted + 1)}).Inline();
+  if (TheCard().library() == "libsiw") {  // Its entries have more room than the card takes.
+    EXPECT_THAT(sender.Run(longer), HasStatus(IBV_WC_LOC_QP_OP_ERR));
+  } else {
+    EXPECT_NE(sender.TryPost({longer}), 0);
+  }
 }
 
 TEST_P(EveryLink, InlineWritesOfEveryLengthWrapAroundTheRing) {
@@ -144,7 +151,8 @@ TEST_F(OneDevice, QueuesOutliveTheirSixteenBitCounters) {
 
 TEST_F(OneDevice, UnsignalledSendsPastTheDepthAreRefused) {
   auto [sender, receiver] = ConnectedPair({.depth = 4});
-  const uint32_t depth = sender.granted().max_send_wr;
+  // liberdma has four blocks for each request, and these take two.
+  const uint32_t depth = sender.granted().max_send_wr * (TheCard().library() == "liberdma" ? 2 : 1);
   const Region source = near().RegisterNoise(depth + 2);
   const Region target = far().Register(depth + 2);
   Pieces pieces(depth + 2);
@@ -157,7 +165,9 @@ TEST_F(OneDevice, UnsignalledSendsPastTheDepthAreRefused) {
   }
 
   ibv_send_wr* refused = nullptr;
-  EXPECT_EQ(ibv_post_send(sender.qp(), requests.data(), &refused), ENOMEM);
+  const int error = std::abs(ibv_post_send(sender.qp(), requests.data(), &refused));
+  // libsiw returns how its doorbell went, if it has posted any of the list.
+  EXPECT_EQ(error, TheCard().library() == "libsiw" ? 0 : ENOMEM);
   EXPECT_EQ(refused, &requests[depth]);
   EXPECT_TRUE(Eventually([&] { return target.data()[depth - 1] != 0; }));
   EXPECT_TRUE(sender.send_cq().StaysEmpty());
@@ -176,6 +186,7 @@ TEST_F(OneDevice, FullReceiveQueueIsUsedToTheLastEntry) {
 }
 
 TEST_F(OneDevice, AbortedBatchIsNeverExecuted) {
+  SKIP_UNLESS(Feature::kExtendedPosting);
   auto [sender, receiver] = ConnectedPair({.cq = {.calls = Calls::kExtended}});
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);

@@ -87,15 +87,14 @@ void ExpectRemoteAccessErrors(const Device& far, const Pair& pair, unsigned perm
     SCOPED_TRACE(name);
     Reconnect(pair.near, pair.far);
     const FlawedAccess access(far, flaw, permission, length);
-    ASSERT_THAT(pair.near.Run(operation(access.remote())), HasStatus(IBV_WC_REM_ACCESS_ERR));
-    EXPECT_EQ(far.NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, pair.far.qp()}));
-    EXPECT_EQ(pair.near.state(), IBV_QPS_ERR);
-    EXPECT_EQ(pair.far.state(), IBV_QPS_ERR);
+    ASSERT_TRUE(pair.near.IsRefused(operation(access.remote()), IBV_WC_REM_ACCESS_ERR));
+    EXPECT_EQ(far.NextEvent(), (Event{TheCard().Raises(IBV_EVENT_QP_ACCESS_ERR), pair.far.qp()}));
+    EXPECT_TRUE(pair.far.Reaches(IBV_QPS_ERR));
     access.ExpectUnchanged();
   }
 }
 
-// Tries each flaw in the near region. The responder never learns of it.
+// Tries each flaw in the near region. Only on iWARP does the responder learn of it.
 void ExpectLocalProtectionErrors(const Device& near, const Pair& pair, unsigned permission,
                                  uint32_t length, const std::function<Work(ibv_sge)>& operation) {
   for (const auto& [flaw, name] : kFlaws) {
@@ -105,7 +104,7 @@ void ExpectLocalProtectionErrors(const Device& near, const Pair& pair, unsigned 
     const FlawedAccess access(near, flaw, permission, length);
     ASSERT_THAT(pair.near.Run(operation(access.local())), HasStatus(IBV_WC_LOC_PROT_ERR));
     EXPECT_EQ(pair.near.state(), IBV_QPS_ERR);
-    EXPECT_EQ(pair.far.state(), IBV_QPS_RTS);
+    EXPECT_TRUE(pair.far.Reaches(TheCard().StateAfterPeerFails()));
     access.ExpectUnchanged();
   }
 }
@@ -124,7 +123,7 @@ TEST_P(EveryLink, SourceOfAReadIsChecked) {
 }
 
 TEST_P(EveryLink, WordOfAnAtomicIsChecked) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics);
   const Region result = near().Register(8);
   ExpectRemoteAccessErrors(far(), UnconnectedPair(), IBV_ACCESS_REMOTE_ATOMIC, 8,
                            [&](Remote word) { return FetchAdd(result.All(), word, 1); });
@@ -147,7 +146,7 @@ TEST_P(EveryPath, TargetOfAReadIsChecked) {
 }
 
 TEST_P(EveryLink, ResultOfAnAtomicIsChecked) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics);
   const Region word = far().RegisterNoise(8);
   ExpectLocalProtectionErrors(near(), UnconnectedPair(), IBV_ACCESS_LOCAL_WRITE, 8,
                               [&](ibv_sge result) { return FetchAdd(result, word.At(0), 0); });
@@ -163,7 +162,7 @@ TEST_P(EveryPath, BufferOfAReceiveIsChecked) {
     receiver.PostReceive({access.local()}, 1);
     receiver.PostReceive({}, 2);
 
-    ASSERT_THAT(sender.Run(Send({source.All()})), HasStatus(IBV_WC_REM_OP_ERR));
+    ASSERT_TRUE(sender.IsRefused(Send({source.All()}), IBV_WC_REM_OP_ERR));
     EXPECT_THAT(receiver.NextReceive(), Ends(1, IBV_WC_LOC_PROT_ERR));
     EXPECT_THAT(receiver.NextReceive(), Flushes(2));
     EXPECT_EQ(sender.state(), IBV_QPS_ERR);
@@ -173,7 +172,7 @@ TEST_P(EveryPath, BufferOfAReceiveIsChecked) {
 }
 
 TEST_P(EveryLink, UcDropsAFlawedWriteAndCarriesOn) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   const Region source = near().RegisterNoise(kAccessLength);
   for (const auto& [flaw, name] : kFlaws) {
@@ -195,7 +194,7 @@ TEST_P(EveryPath, RegionIsUsableFromItsFirstByteToItsLast) {
 
 // An operation that the QP does not enable is an invalid request, whatever the region allows.
 TEST_P(EveryLink, QpMustEnableEachRemoteOperation) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kQpAccessFlags);
   auto [sender, receiver] = UnconnectedPair();
   const Region local = near().RegisterNoise(8);
   const Bytes original = local.bytes();
@@ -206,10 +205,13 @@ TEST_P(EveryLink, QpMustEnableEachRemoteOperation) {
       {IBV_ACCESS_REMOTE_ATOMIC, CompareSwap(local.All(), remote.At(0), 0, 1)},
   };
   for (const auto& [permission, work] : operations) {
+    if (permission == IBV_ACCESS_REMOTE_ATOMIC && !TheCard().Has(Feature::kAtomics)) continue;
     SCOPED_TRACE(permission);
     Reconnect(sender, receiver, {.access = kRemoteAccess & ~permission});
-    ASSERT_THAT(sender.Run(work), HasStatus(IBV_WC_REM_INV_REQ_ERR));
-    EXPECT_EQ(far().NextEvent(), (Event{IBV_EVENT_QP_REQ_ERR, receiver.qp()}));
+    // A Terminate calls it a violation of access rights.
+    ASSERT_TRUE(
+        sender.IsRefused(work, TheCard().iwarp() ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR));
+    EXPECT_EQ(far().NextEvent(), (Event{TheCard().Raises(IBV_EVENT_QP_REQ_ERR), receiver.qp()}));
     EXPECT_THAT(local, Holds(original));
     EXPECT_THAT(remote, IsUntouched());
   }
@@ -237,7 +239,7 @@ TEST_F(OneDevice, FreedKeyStaysDeadWhenItsSlotIsReused) {
     successor = Own(ibv_reg_mr(far().pd(), target.data(), 64, kFullAccess), "ibv_reg_mr");
     ASSERT_NE(successor->rkey, stale.key) << "after " << i << " registrations";
   }
-  EXPECT_THAT(sender.Run(Write({source.All()}, stale)), HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, stale), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(target, IsUntouched());
 }
 

@@ -1,4 +1,6 @@
 // The QP state machine (IBA 10.3.1).
+#include <bit>
+
 #include "tests/verbs/fixture/links.h"
 
 namespace vrnic::test {
@@ -30,14 +32,15 @@ void Enter(const Endpoint& endpoint, ibv_qp_state state) {
   ASSERT_EQ(endpoint.state(), state);
 }
 
-std::vector<ibv_qp_type> QpTypes(const Device& device) {
+std::vector<ibv_qp_type> QpTypes() {
   std::vector<ibv_qp_type> types = {IBV_QPT_RC};
-  if (!device.Lacks({Feature::kUc})) types.push_back(IBV_QPT_UC);
-  if (!device.Lacks({Feature::kUd})) types.push_back(IBV_QPT_UD);
+  if (TheCard().Has(Feature::kUc)) types.push_back(IBV_QPT_UC);
+  if (TheCard().Has(Feature::kUd)) types.push_back(IBV_QPT_UD);
   return types;
 }
 
 TEST_F(OneDevice, OnlyTheTransitionsOfTheStateDiagramAreAllowed) {
+  SKIP_UNLESS(Feature::kQpSteps);
   constexpr const char* kAllowed[] = {
       // To Reset, Init, RTR, RTS, SQD, SQ error, Error. A step of the way up is marked '+'.
       "x+.....",  // From Reset.
@@ -48,10 +51,12 @@ TEST_F(OneDevice, OnlyTheTransitionsOfTheStateDiagramAreAllowed) {
       "x..x..x",  // From SQ error.
       "x.....x",  // From Error.
   };
-  for (const ibv_qp_type type : QpTypes(near())) {
+  for (const ibv_qp_type type : QpTypes()) {
     const Endpoint endpoint(near(), {.type = type});
     for (int from = IBV_QPS_RESET; from <= IBV_QPS_ERR; ++from) {
-      if (from == IBV_QPS_SQE && type == IBV_QPT_RC) continue;  // RC goes straight to Error.
+      // RC goes straight to Error.
+      if (from == IBV_QPS_SQE && (type == IBV_QPT_RC || !TheCard().Has(Feature::kSqError)))
+        continue;
       for (int to = IBV_QPS_RESET; to <= IBV_QPS_ERR; ++to) {
         SCOPED_TRACE(testing::Message() << "type " << type << " from " << from << " to " << to);
         if (endpoint.state() != from) Enter(endpoint, static_cast<ibv_qp_state>(from));
@@ -67,7 +72,8 @@ TEST_F(OneDevice, OnlyTheTransitionsOfTheStateDiagramAreAllowed) {
 }
 
 TEST_F(OneDevice, EachStepNeedsAllItsAttributesAndTakesNoStrangeOne) {
-  for (const ibv_qp_type type : QpTypes(near())) {
+  SKIP_UNLESS(Feature::kQpSteps);
+  for (const ibv_qp_type type : QpTypes()) {
     const Endpoint endpoint(near(), {.type = type});
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
       const Change step = endpoint.StepTo(state, endpoint.PeerFor(endpoint));
@@ -84,6 +90,7 @@ TEST_F(OneDevice, EachStepNeedsAllItsAttributesAndTakesNoStrangeOne) {
 }
 
 TEST_F(OneDevice, AttributeOutOfRangeRefusesTheWholeStep) {
+  SKIP_UNLESS(Feature::kQpSteps);
   const Endpoint endpoint(near());
   const ibv_device_attr& limits = near().limits();
   const auto expect_refused = [&](ibv_qp_state state, const char* flaw, auto spoil) {
@@ -107,6 +114,7 @@ TEST_F(OneDevice, AttributeOutOfRangeRefusesTheWholeStep) {
 }
 
 TEST_F(OneDevice, QueryReturnsWhatWasSet) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [endpoint, other] = UnconnectedPair({.depth = 50, .sges = 3, .signal_all = true});
   Peer peer = endpoint.PeerFor(other);
   peer.route.grh.traffic_class = 0x28;
@@ -143,22 +151,24 @@ TEST_F(OneDevice, QueryReturnsWhatWasSet) {
   EXPECT_EQ(now.ah_attr.grh.traffic_class, 0x28);
   EXPECT_THAT(now.ah_attr.grh.dgid.raw, testing::ElementsAreArray(peer.route.grh.dgid.raw));
   EXPECT_EQ(creation.sq_sig_all, 1);
-  EXPECT_EQ(creation.cap.max_recv_wr, endpoint.granted().max_recv_wr);
+  EXPECT_EQ(creation.cap.max_recv_wr, std::bit_ceil(endpoint.granted().max_recv_wr));
   EXPECT_EQ(creation.cap.max_recv_sge, endpoint.granted().max_recv_sge);
 }
 
 TEST_F(OneDevice, AccessCanBeWithdrawnInRts) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(2);
   const Region target = far().Register(2);
 
   EXPECT_THAT(sender.Run(Write({source.Piece(0, 1)}, target.At(0))), Succeeded());
   receiver.Modify({{.qp_access_flags = IBV_ACCESS_REMOTE_READ}, IBV_QP_ACCESS_FLAGS});
-  EXPECT_THAT(sender.Run(Write({source.All()}, target.At(0))), HasStatus(IBV_WC_REM_INV_REQ_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, target.At(0)), IBV_WC_REM_INV_REQ_ERR));
   EXPECT_THAT(target, Holds(Slice(source.bytes(), 0, 1)));
 }
 
 TEST_P(EveryLink, QpInRtrRespondsAndReportsItsFirstPacketOnce) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, receiver] = UnconnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
@@ -176,6 +186,7 @@ TEST_P(EveryLink, QpInRtrRespondsAndReportsItsFirstPacketOnce) {
 }
 
 TEST_P(EveryLink, SqdHoldsNewSendsBackAndStillReceives) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
@@ -200,6 +211,7 @@ constexpr Change kDrainAndTell = {{.qp_state = IBV_QPS_SQD, .en_sqd_async_notify
                                   IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY};
 
 TEST_F(OneDevice, IdleQueueIsDrainedAtOnce) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, receiver] = ConnectedPair();
   sender.Modify(kDrainAndTell);
   EXPECT_EQ(near().NextEvent(), (Event{IBV_EVENT_SQ_DRAINED, sender.qp()}));
@@ -207,6 +219,7 @@ TEST_F(OneDevice, IdleQueueIsDrainedAtOnce) {
 }
 
 TEST_P(EveryLink, QueueIsDrainedOnlyWhenStartedWorkHasFinished) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, receiver] = ConnectedPair();
   const uint32_t first_psn = sender.Query().sq_psn;
   // The WRITE's completion shows that the SEND, posted with it, has been taken up.
@@ -228,6 +241,7 @@ TEST_P(EveryLink, QueueIsDrainedOnlyWhenStartedWorkHasFinished) {
 }
 
 TEST_P(EveryLink, ErrorStateFlushesEverythingInOrderAndRaisesNoEvent) {
+  SKIP_UNLESS(Feature::kRnr);
   auto [sender, receiver] = ConnectedPair();
   for (uint64_t id = 0; id < 16; ++id) sender.PostReceive({}, id);
   sender.PostAll({Send({}).Id(1), Send({}).Id(2).Unsignalled(), Read({}, Remote{}).Id(3)});
@@ -241,6 +255,7 @@ TEST_P(EveryLink, ErrorStateFlushesEverythingInOrderAndRaisesNoEvent) {
 }
 
 TEST_P(EveryLink, WorkPostedInErrorIsFlushedToo) {
+  SKIP_UNLESS(Feature::kPostingInError);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
@@ -254,6 +269,16 @@ TEST_P(EveryLink, WorkPostedInErrorIsFlushedToo) {
   EXPECT_THAT(target, IsUntouched());
 }
 
+TEST_P(EveryLink, WorkPostedAfterAnUnnoticedErrorIsFlushed) {
+  auto [sender, receiver] = ConnectedPair();
+  ASSERT_THAT(sender.Run(Write({PieceOf(&sender, 8)}, Remote{})), HasStatus(IBV_WC_LOC_PROT_ERR));
+  for (uint64_t id : {1, 2}) {
+    EXPECT_THAT(sender.Run(Send({}).Id(id).Unsignalled()), Flushes(id));
+    sender.PostReceive({}, id);
+    EXPECT_THAT(sender.NextReceive(), Flushes(id));
+  }
+}
+
 TEST_F(OneDevice, ReceivesPostedInInitAreFlushedByError) {
   const Endpoint endpoint(near());
   endpoint.Connect({}, {}, IBV_QPS_INIT);
@@ -263,6 +288,7 @@ TEST_F(OneDevice, ReceivesPostedInInitAreFlushedByError) {
 }
 
 TEST_P(EveryLink, ResetForgetsPostedWorkWithoutCompletingIt) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, receiver] = ConnectedPair();
   const Region forgotten = near().Register(kPage);
   ASSERT_TRUE(Carries(sender, receiver));
@@ -279,6 +305,7 @@ TEST_P(EveryLink, ResetForgetsPostedWorkWithoutCompletingIt) {
 }
 
 TEST_P(EveryLink, FailedQpCanBeResetAndGivenAnotherPeer) {
+  SKIP_UNLESS(Feature::kQpSteps);
   auto [sender, first] = ConnectedPair({}, {.rnr_retries = 0});
   ASSERT_THAT(sender.Run(Send({})), HasStatus(IBV_WC_RNR_RETRY_EXC_ERR));
 

@@ -50,7 +50,7 @@ class Walk {
  public:
   Walk(uint32_t seed, const Device& near, const Device& far, std::vector<Pair> connections)
       : random_(seed),
-        atomics_(!near.Lacks({Feature::kAtomics})),
+        atomics_(TheCard().Has(Feature::kAtomics)),
         sides_{{&near}, {&far}},
         connections_(std::move(connections)) {
     for (Side& side : sides_) {
@@ -68,6 +68,7 @@ class Walk {
       case 1:
         return Renew(pair);
       case 2:
+        if (!TheCard().Has(Feature::kCqResize)) return;
         return Must(ibv_resize_cq(pair.near.send_cq().get(), 32 << Below(4)), "ibv_resize_cq");
       default:
         return RunBatch(pair);
@@ -123,10 +124,11 @@ class Walk {
   }
 
   // Ranges in different regions, so that they do not overlap, with `length` bytes in all.
-  std::vector<Range> PickList(Side& side, uint32_t length) {
+  std::vector<Range> PickList(Side& side, uint32_t length, const char* limit) {
     const uint32_t first = Below(kRegionsEach);
     const uint32_t cut = Below(length);
-    if (cut == 0 || OneIn(2)) return {Pick(side.regions[first], length)};
+    if (cut == 0 || OneIn(2) || TheCard().Limit(limit) == 1)
+      return {Pick(side.regions[first], length)};
     return {Pick(side.regions[first], cut),
             Pick(side.regions[(first + 1) % kRegionsEach], length - cut)};
   }
@@ -154,19 +156,20 @@ class Walk {
       message = batch.inline_data.emplace_back(RandomBytes(1 + Below(32)));
       source = {PieceOf(batch.inline_data.back().data(), message.size())};
     } else {
-      for (const Range& range : PickList(batch.here, Length())) {
+      for (const Range& range : PickList(batch.here, Length(), "max_sge")) {
         message.insert(message.end(), range.model, range.model + range.local.length);
         source.push_back(range.local);
       }
     }
 
     const bool is_send = OneIn(2);
-    const std::vector<Range> target = is_send ? PickList(batch.there, message.size() + Below(64))
-                                              : std::vector{Pick(batch.there, message.size())};
+    const std::vector<Range> target =
+        is_send ? PickList(batch.there, message.size() + Below(64), "max_recv_sge")
+                : std::vector{Pick(batch.there, message.size())};
     Scatter(message, target);
     Work work = is_send ? Send(source) : Write(source, target[0].remote);
     if (is_inline) work.Inline();
-    const bool has_immediate = OneIn(3);
+    const bool has_immediate = OneIn(3) && TheCard().Has(Feature::kImmediates);
     if (has_immediate) work.WithImmediate(random_());
     if (is_send || has_immediate) {
       const uint64_t id = random_();
@@ -186,7 +189,7 @@ class Walk {
   Work RandomRead(Batch& batch) {
     const uint32_t length = Length();
     const Range source = Pick(batch.there, length);
-    const std::vector<Range> target = PickList(batch.here, length);
+    const std::vector<Range> target = PickList(batch.here, length, "max_sge_rd");
     Scatter({source.model, source.model + length}, target);
     return Read(PiecesOf(target), source.remote);
   }
@@ -224,7 +227,9 @@ class Walk {
         local = batch.here.regions[0].real.Piece(kRegionBytes - Below(length), length);
         status = IBV_WC_LOC_PROT_ERR;
     }
-    return {OneIn(2) ? Write({local}, remote) : Read({local}, remote), status};
+    // On iWARP a WRITE does not wait to hear that it was refused.
+    const bool writes = OneIn(2) && (status == IBV_WC_LOC_PROT_ERR || !TheCard().iwarp());
+    return {writes ? Write({local}, remote) : Read({local}, remote), status};
   }
 
   void AddRequest(Batch& batch, bool last) {

@@ -28,6 +28,7 @@ TEST_F(OneDevice, RemoteWritesAndAtomicsNeedLocalWriteAccess) {
 }
 
 TEST_F(OneDevice, RangeWithAHoleCannotBeRegistered) {
+  SKIP_UNLESS(Feature::kPinning);
   const Pages pages(3 * kPage, Memory::kPrivate);
   ASSERT_EQ(mprotect(pages.data() + kPage, kPage, PROT_NONE), 0);
   for (const unsigned access : {0U, kFullAccess}) {
@@ -38,6 +39,7 @@ TEST_F(OneDevice, RangeWithAHoleCannotBeRegistered) {
 }
 
 TEST_P(EveryPath, ReadOnlyPageCanBeRegisteredOnlyForReading) {
+  SKIP_UNLESS(Feature::kPinning);
   auto [sender, receiver] = ConnectedPair();
   const Bytes message = Noise(kPage);
   const Pages page(kPage, GetParam().memory);
@@ -99,6 +101,7 @@ TEST_P(EveryPath, OverlappingRegionsShowTheSameBytesAndOutliveEachOther) {
 }
 
 TEST_F(OneDevice, ForkedChildHasItsOwnCopyOfRegisteredMemory) {
+  SKIP_UNLESS(Feature::kFork);
   auto [sender, receiver] = ConnectedPair();
   for (const uint32_t registered : {kPage / 2, 64 * kPage + kPage / 2}) {
     const uint32_t length = registered + kPage / 2;
@@ -153,12 +156,13 @@ TEST_P(EveryPath, IovaReplacesTheAddressForBothKeys) {
   const ibv_sge piece = {40, 3 * kPage, local->lkey};
 
   EXPECT_THAT(sender.Run(Write({piece}, {kIova + 9, remote->rkey})), Succeeded());
-  EXPECT_THAT(sender.Run(Write({piece}, {target.address(), remote->rkey})),
-              HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(
+      sender.IsRefused(Write({piece}, {target.address(), remote->rkey}), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(target, Holds(source.bytes(), 9));
 }
 
 TEST_F(OneDevice, IovaMustShareTheAddressesPageOffset) {
+  SKIP_UNLESS(Feature::kPinning);
   const Pages pages(kPage, Memory::kPrivate);
   EXPECT_EQ(Refusal(ibv_reg_mr_iova(near().pd(), pages.data(), 64, 8, kFullAccess)), EINVAL);
 }
@@ -169,7 +173,7 @@ TEST_P(EveryPath, ZeroBasedRegionIsAddressedByOffset) {
   const Region target = far().Register(2 * kPage, {.access = kFullAccess | IBV_ACCESS_ZERO_BASED});
 
   EXPECT_THAT(sender.Run(Write({source.All()}, {kPage, target.mr()->rkey})), Succeeded());
-  EXPECT_THAT(sender.Run(Write({source.All()}, target.At(0))), HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, target.At(0)), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(target, Holds(source.bytes(), kPage));
 }
 
@@ -183,6 +187,7 @@ TEST_F(OneDevice, RelaxedOrderingIsAccepted) {
 }
 
 TEST_P(EveryPath, ReregistrationMovesARegionToOtherMemory) {
+  SKIP_UNLESS(Feature::kReregistration);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(32 * kPage);
   const Region first = far().RegisterNoise(32 * kPage);
@@ -195,12 +200,13 @@ TEST_P(EveryPath, ReregistrationMovesARegionToOtherMemory) {
                          second.size(), 0),
             0);
   EXPECT_THAT(sender.Run(Write({source.All()}, {second.address(), first.mr()->rkey})), Succeeded());
-  EXPECT_THAT(sender.Run(Write({source.All()}, before)), HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, before), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(second, Holds(source.bytes()));
   EXPECT_THAT(first, Holds(original));
 }
 
 TEST_P(EveryPath, ReregistrationGrantsAndWithdrawsAccess) {
+  SKIP_UNLESS(Feature::kReregistration);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(2 * kPage, {.access = 0});
@@ -211,14 +217,14 @@ TEST_P(EveryPath, ReregistrationGrantsAndWithdrawsAccess) {
   ASSERT_EQ(allow(kFullAccess), 0);
   EXPECT_THAT(sender.Run(Write({source.All()}, target.At(0))), Succeeded());
   ASSERT_EQ(allow(IBV_ACCESS_REMOTE_READ), 0);
-  EXPECT_THAT(sender.Run(Write({source.All()}, target.At(kPage))),
-              HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, target.At(kPage)), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(target, Holds(source.bytes()));
   EXPECT_EQ(allow(IBV_ACCESS_REMOTE_WRITE), IBV_REREG_MR_ERR_CMD);
   EXPECT_EQ(errno, EINVAL);
 }
 
 TEST_F(OneDevice, ReregistrationCannotMakeAReadOnlyPageWritable) {
+  SKIP_UNLESS(Feature::kPinning, Feature::kReregistration);
   const Pages page(kPage, Memory::kPrivate);
   ASSERT_EQ(mprotect(page.data(), kPage, PROT_READ), 0);
   const Owned<ibv_mr> mr = RegisterInPlace(near(), page.data(), kPage, 0);
@@ -228,6 +234,7 @@ TEST_F(OneDevice, ReregistrationCannotMakeAReadOnlyPageWritable) {
 }
 
 TEST_F(OneDevice, ReregistrationMovesARegionToAnotherDomain) {
+  SKIP_UNLESS(Feature::kReregistration);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   Owned<ibv_pd> old_domain = far().NewPd();

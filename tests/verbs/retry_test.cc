@@ -15,6 +15,7 @@ void ConnectOneWay(const Pair& pair, const Endpoint& stray, const Path& path) {
 }
 
 TEST_P(EveryLink, PsnsCountPacketsAndWrap) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   constexpr uint32_t kFirst = 0xff'fffe;
   auto [sender, receiver] = ConnectedPair({}, {.send_psn = kFirst, .receive_psn = kFirst});
   const Region source = near().RegisterNoise(4 * 1024 + 1);
@@ -31,6 +32,7 @@ TEST_P(EveryLink, PsnsCountPacketsAndWrap) {
 }
 
 TEST_P(EveryLink, PsnAheadOfTheExpectedIsNeverExecuted) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [sender, receiver] = ConnectedPair(
       {}, {.send_psn = 101, .receive_psn = 100, .timeout = kShortTimeout, .retries = 1});
   const Region source = near().RegisterNoise(kPage);
@@ -42,6 +44,7 @@ TEST_P(EveryLink, PsnAheadOfTheExpectedIsNeverExecuted) {
 }
 
 TEST_P(EveryLink, PsnJustBehindIsAcknowledgedAsADuplicate) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [sender, receiver] = ConnectedPair({}, {.send_psn = 99, .receive_psn = 100});
   const Region source = near().RegisterNoise(64);
   const Region target = far().Register(64);
@@ -52,13 +55,14 @@ TEST_P(EveryLink, PsnJustBehindIsAcknowledgedAsADuplicate) {
 }
 
 TEST_P(EveryLink, UcTakesUpAnyPsnAtTheStartOfAMessage) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] =
       ConnectedPair({.type = IBV_QPT_UC}, {.send_psn = 5, .receive_psn = 900});
   EXPECT_TRUE(Carries(sender, receiver));
 }
 
 TEST_P(EveryLink, SilentPeerCostsATimeoutForEachTry) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   for (const auto& [timeout, retries] : {std::pair<uint8_t, uint8_t>(13, 0), {12, 3}}) {
     auto [sender, silent] = UnconnectedPair();
     sender.Connect(sender.PeerFor(silent), {.timeout = timeout, .retries = retries});
@@ -73,6 +77,7 @@ TEST_P(EveryLink, SilentPeerCostsATimeoutForEachTry) {
 }
 
 TEST_F(OneDevice, TimeoutZeroWaitsForEver) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [sender, silent] = UnconnectedPair();
   sender.Connect(sender.PeerFor(silent), {.timeout = 0, .retries = 0});
   sender.Post(Send({}));
@@ -82,6 +87,7 @@ TEST_F(OneDevice, TimeoutZeroWaitsForEver) {
 }
 
 TEST_P(EveryLink, RetransmissionReachesAPeerThatWasLate) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [sender, receiver] = UnconnectedPair();
   const Region source = near().RegisterNoise(3 * kPage);
   const Region target = far().Register(source.size());
@@ -97,6 +103,7 @@ TEST_P(EveryLink, RetransmissionReachesAPeerThatWasLate) {
 }
 
 TEST_P(EveryLink, PeerThatIsInErrorOrDestroyedAnswersNothing) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   const Path impatient = {.timeout = kShortTimeout, .retries = 0};
   Pair failed = ConnectedPair({}, impatient);
   Pair destroyed = ConnectedPair({}, impatient);
@@ -108,7 +115,7 @@ TEST_P(EveryLink, PeerThatIsInErrorOrDestroyedAnswersNothing) {
 }
 
 TEST_P(EveryLink, RetransmittedRequestsTakeEffectOnce) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics, Feature::kAcknowledgements);
   const Pair pair = UnconnectedPair();
   const Endpoint stray(near());
   ConnectOneWay(pair, stray, {.timeout = kShortTimeout, .retries = 2});
@@ -124,6 +131,7 @@ TEST_P(EveryLink, RetransmittedRequestsTakeEffectOnce) {
 }
 
 TEST_P(EveryLink, ReceiverNotReadyFailsAtOnceWithNoRnrRetries) {
+  SKIP_UNLESS(Feature::kRnr);
   // The wait that this timer code asks for is never begun, so only the status can be checked.
   auto [sender, receiver] = ConnectedPair({}, {.rnr_timer = 31, .rnr_retries = 0});
   sender.PostAll({Send({}).Id(1), Send({}).Id(2)});
@@ -134,6 +142,7 @@ TEST_P(EveryLink, ReceiverNotReadyFailsAtOnceWithNoRnrRetries) {
 }
 
 TEST_F(OneDevice, EachRnrRetryWaitsAsLongAsTheReceiverAsks) {
+  SKIP_UNLESS(Feature::kRnr);
   struct Timer {
     uint8_t code;
     uint8_t retries;
@@ -152,6 +161,7 @@ TEST_F(OneDevice, EachRnrRetryWaitsAsLongAsTheReceiverAsks) {
 }
 
 TEST_F(OneDevice, RnrRetrySevenOutlastsEveryTimeoutWhileOtherQpsRun) {
+  SKIP_UNLESS(Feature::kRnr);
   auto [sender, receiver] = ConnectedPair({}, {.timeout = 16, .retries = 1});
   const Pair other = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
@@ -169,6 +179,7 @@ TEST_F(OneDevice, RnrRetrySevenOutlastsEveryTimeoutWhileOtherQpsRun) {
 }
 
 TEST_P(EveryLink, WorkBehindAnRnrNakWaitsAndKeepsItsOrder) {
+  SKIP_UNLESS(Feature::kRnr, Feature::kImmediates);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(3 * kPage);
   const Region first = far().Register(source.size());
@@ -201,6 +212,7 @@ TEST_P(EveryLink, ManyReadsPassThroughADepthOfOne) {
 
 // No READ is ever answered, so the WRITEs between them show how many were issued.
 TEST_P(EveryLink, NoMoreReadsAreOutstandingThanTheInitiatorDepth) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   constexpr uint8_t kDepth = 2;
   const Pair pair = UnconnectedPair();
   const Endpoint stray(near());
@@ -218,6 +230,7 @@ TEST_P(EveryLink, NoMoreReadsAreOutstandingThanTheInitiatorDepth) {
 }
 
 TEST_P(EveryLink, FenceHoldsWorkBackWhileAReadIsUnanswered) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   const Pair pair = UnconnectedPair();
   const Endpoint stray(near());
   ConnectOneWay(pair, stray, {.timeout = 0});
@@ -233,6 +246,7 @@ TEST_P(EveryLink, FenceHoldsWorkBackWhileAReadIsUnanswered) {
 }
 
 TEST_P(EveryLink, ResponderWithNoResourcesRefusesReads) {
+  SKIP_UNLESS(Feature::kAcknowledgements);
   auto [reader, owner] = ConnectedPair({}, {.responder_resources = 0});
   const Region source = far().RegisterNoise(64);
   const Region target = near().Register(64);

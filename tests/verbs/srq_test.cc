@@ -20,7 +20,7 @@ void Consume(const Pair& pair, int count) {
 }
 
 TEST_P(EveryPath, QpsTakeTurnsAtASharedQueue) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd(), 8, 2);
   const Pair pairs[] = {ConnectThrough(srq, near(), far()), ConnectThrough(srq, near(), far())};
   const Region source = near().RegisterNoise(4 * kPage);
@@ -42,7 +42,7 @@ TEST_P(EveryPath, QpsTakeTurnsAtASharedQueue) {
 
 // Polling frees an entry, so polling out of order shuffles a linked SRQ's free list.
 TEST_P(EveryLink, FullSrqSurvivesEntriesFreedOutOfOrder) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd(), 7);
   const Pair pairs[] = {ConnectThrough(srq, near(), far()), ConnectThrough(srq, near(), far())};
   const Region source = near().Register(kPage);
@@ -66,7 +66,7 @@ TEST_P(EveryLink, FullSrqSurvivesEntriesFreedOutOfOrder) {
 }
 
 TEST_P(EveryLink, LongMessagesOnTwoQpsKeepTheirOwnBuffers) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd());
   const Pair pairs[] = {ConnectThrough(srq, near(), far()), ConnectThrough(srq, near(), far())};
   const Region sources[] = {near().RegisterNoise(3 << 20), near().RegisterNoise(3 << 20)};
@@ -82,7 +82,7 @@ TEST_P(EveryLink, LongMessagesOnTwoQpsKeepTheirOwnBuffers) {
 }
 
 TEST_P(EveryLink, EmptySrqMakesTheSenderWait) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd());
   auto [sender, receiver] = ConnectThrough(srq, near(), far());
   sender.Post(Send({}));
@@ -93,7 +93,7 @@ TEST_P(EveryLink, EmptySrqMakesTheSenderWait) {
 }
 
 TEST_F(OneDevice, DatagramsArriveThroughAnSrq) {
-  SKIP_UNLESS(far(), Feature::kSrq, Feature::kUd);
+  SKIP_UNLESS(Feature::kSrq, Feature::kUd);
   const SharedReceiveQueue srq(far().pd());
   auto [sender, receiver] = ConnectThrough(srq, near(), far(), IBV_QPT_UD);
   const Region source = near().RegisterNoise(100);
@@ -106,7 +106,7 @@ TEST_F(OneDevice, DatagramsArriveThroughAnSrq) {
 }
 
 TEST_P(EveryLink, SrqLimitRaisesOneEventWhenItIsPassed) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd());
   const Pair pair = ConnectThrough(srq, near(), far());
   for (int i = 0; i < 20; ++i) srq.Post({});
@@ -127,7 +127,7 @@ TEST_P(EveryLink, SrqLimitRaisesOneEventWhenItIsPassed) {
 }
 
 TEST_F(OneDevice, UnreadEventOfADestroyedSrqIsWithdrawn) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   SharedReceiveQueue srq(far().pd());
   srq.Post({});
   srq.ArmLimit(1);
@@ -138,7 +138,7 @@ TEST_F(OneDevice, UnreadEventOfADestroyedSrqIsWithdrawn) {
 }
 
 TEST_P(EveryLink, QpInErrorReportsItsLastWqeAndLeavesTheSrqToOthers) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd());
   const Pair failing = ConnectThrough(srq, near(), far());
   const Pair sound = ConnectThrough(srq, near(), far());
@@ -153,7 +153,7 @@ TEST_P(EveryLink, QpInErrorReportsItsLastWqeAndLeavesTheSrqToOthers) {
 }
 
 TEST_P(EveryLink, FailedReceiveCostsTheSrqOneEntry) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(far().pd());
   const Pair failing = ConnectThrough(srq, near(), far());
   const Pair sound = ConnectThrough(srq, near(), far());
@@ -168,7 +168,7 @@ TEST_P(EveryLink, FailedReceiveCostsTheSrqOneEntry) {
 }
 
 TEST_F(OneDevice, SrqBuffersAreCheckedAgainstTheSrqsDomainNotTheQps) {
-  SKIP_UNLESS(far(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const Owned<ibv_pd> domain = far().NewPd();
   const SharedReceiveQueue srq(domain.get());
   auto [sender, receiver] = ConnectThrough(srq, near(), far());
@@ -185,21 +185,22 @@ TEST_F(OneDevice, SrqBuffersAreCheckedAgainstTheSrqsDomainNotTheQps) {
 }
 
 TEST_F(OneDevice, QpOnAnSrqIgnoresItsReceiveSizes) {
-  SKIP_UNLESS(near(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(near().pd());
   const CompletionQueue cq(near());
-  // libmlx5 itself refuses a greater depth, before it looks for an SRQ.
+  // Libraries refuse some greater sizes themselves, before they look for an SRQ.
   const uint32_t depth = near().limits().max_qp_wr;
+  const uint32_t sges = TheCard().library() == "libmlx5" ? 0x7fff'ffff : near().limits().max_sge;
   ibv_qp_init_attr wanted = {.send_cq = cq.get(),
                              .recv_cq = cq.get(),
                              .srq = srq.get(),
-                             .cap = {1, depth, 1, 0x7fff'ffff, 0},
+                             .cap = {1, depth, 1, sges, 0},
                              .qp_type = IBV_QPT_RC};
   EXPECT_EQ(Refusal(ibv_create_qp(near().pd(), &wanted)), 0);
 }
 
 TEST_F(OneDevice, SrqRefusesALimitPastItsSizeAndAResize) {
-  SKIP_UNLESS(near(), Feature::kSrq);
+  SKIP_UNLESS(Feature::kSrq);
   const SharedReceiveQueue srq(near().pd(), 20, 2);
   srq.ArmLimit(3);
   const ibv_srq_attr before = srq.Query();

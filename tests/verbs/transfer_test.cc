@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "tests/verbs/fixture/links.h"
@@ -42,7 +43,7 @@ TEST_P(EveryPath, WriteLandsAtItsAddressAndUsesNoReceive) {
 TEST_P(EveryPath, ReadFetchesFromItsAddress) {
   auto [reader, owner] = ConnectedPair();
   const Region source = far().RegisterNoise(4 * kPage, {.access = IBV_ACCESS_REMOTE_READ});
-  const Region target = near().Register(4 * kPage, {.access = IBV_ACCESS_LOCAL_WRITE});
+  const Region target = near().Register(4 * kPage, {.access = TheCard().ReadSinkAccess()});
 
   const ibv_wc read = reader.Run(Read({target.Piece(9, 10'000)}, source.At(333)));
   EXPECT_THAT(read, Succeeded(IBV_WC_RDMA_READ));
@@ -51,6 +52,7 @@ TEST_P(EveryPath, ReadFetchesFromItsAddress) {
 }
 
 TEST_P(EveryLink, SendCarriesAnImmediate) {
+  SKIP_UNLESS(Feature::kImmediates);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
@@ -65,6 +67,7 @@ TEST_P(EveryLink, SendCarriesAnImmediate) {
 }
 
 TEST_P(EveryLink, WriteWithImmediateUsesAReceiveButNotItsBuffer) {
+  SKIP_UNLESS(Feature::kImmediates);
   auto [sender, receiver] = ConnectedPair();
   const Region source = near().RegisterNoise(2 * kPage);
   const Region target = far().Register(2 * kPage);
@@ -93,6 +96,7 @@ TEST_P(EveryLink, EmptyMessagesNeedNoKeyOrAddress) {
   EXPECT_THAT(receiver.NextReceive(), Received(0));
   EXPECT_FALSE(receiver.receive_cq().Poll());
 
+  if (!TheCard().Has(Feature::kImmediates)) return;
   EXPECT_THAT(sender.Run(Write({}, Remote{}).WithImmediate(7)), Succeeded());
   const ibv_wc received = receiver.NextReceive();
   EXPECT_THAT(received, Completes(2));
@@ -100,6 +104,7 @@ TEST_P(EveryLink, EmptyMessagesNeedNoKeyOrAddress) {
 }
 
 TEST_P(EveryPath, GatherAndScatterCutAtDifferentPlaces) {
+  SKIP_UNLESS(Feature::kReceiveScatter);
   auto [sender, receiver] = ConnectedPair();
   const Region first = near().RegisterNoise(2 * kPage);
   const Region second = near().RegisterNoise(2 * kPage);
@@ -114,33 +119,46 @@ TEST_P(EveryPath, GatherAndScatterCutAtDifferentPlaces) {
   EXPECT_THAT(tail, Holds(Slice(message, 1025, 3978), 11));
 }
 
+// The region in `count` equal pieces, from the last to the first.
+Pieces Backwards(const Region& region, uint32_t count) {
+  const uint32_t length = region.size() / count;
+  Pieces pieces;
+  for (uint32_t i = count; i-- > 0;) pieces.push_back(region.Piece(i * length, length));
+  return pieces;
+}
+
+Bytes Gathered(const Pieces& pieces) {
+  Bytes bytes;
+  for (const ibv_sge& piece : pieces) {
+    const auto* start = reinterpret_cast<const uint8_t*>(piece.addr);
+    bytes.insert(bytes.end(), start, start + piece.length);
+  }
+  return bytes;
+}
+
 TEST_P(EveryPath, EverySgeOfTheCardCanBeUsed) {
-  const uint32_t count = std::min(near().limits().max_sge, near().limits().max_sge_rd);
-  constexpr uint32_t kLength = 301;
-  auto [sender, receiver] = ConnectedPair({.depth = 4, .sges = count});
-  const Region source = near().RegisterNoise(count * kLength);
+  const uint32_t sent = TheCard().Limit("max_sge");
+  const uint32_t scattered = TheCard().Limit("max_recv_sge");
+  const uint32_t fetched = TheCard().Limit("max_sge_rd");
+  auto [sender, receiver] = ConnectedPair({.depth = 4, .sges = sent});
+  const Region source = near().RegisterNoise(301 * std::lcm(sent, std::lcm(scattered, fetched)));
   const Region written = far().Register(source.size());
   const Region received = far().Register(source.size());
   const Region read = near().Register(source.size());
-  const auto backwards = [&](const Region& region) {
-    Pieces pieces;
-    for (uint32_t i = count; i-- > 0;) pieces.push_back(region.Piece(i * kLength, kLength));
-    return pieces;
-  };
 
   // Enough rounds for these long descriptors to straddle the end of the ring.
-  for (int round = 0; round < 9; ++round) {
-    receiver.PostReceive(backwards(received));
-    ASSERT_THAT(sender.Run(Send(backwards(source))), Succeeded());
+  for (int round = 0; round < 23; ++round) {
+    receiver.PostReceive(Backwards(received, scattered));
+    ASSERT_THAT(sender.Run(Send(Backwards(source, sent))), Succeeded());
     ASSERT_THAT(receiver.NextReceive(), Received(source.size()));
-    ASSERT_THAT(sender.Run(Write(backwards(source), written.At(0))), Succeeded());
-    ASSERT_THAT(sender.Run(Read(backwards(read), written.At(0))), Succeeded());
+    ASSERT_THAT(sender.Run(Write(Backwards(source, sent), written.At(0))), Succeeded());
+    ASSERT_THAT(sender.Run(Read(Backwards(read, fetched), written.At(0))), Succeeded());
     ASSERT_THAT(sender.Run(Write({}, Remote{})), Succeeded());
   }
-  EXPECT_THAT(received, Holds(source.bytes()));
-  EXPECT_THAT(read, Holds(source.bytes()));
-  EXPECT_EQ(Slice(written.bytes(), 0, kLength),
-            Slice(source.bytes(), source.size() - kLength, kLength));
+  const Bytes message = Gathered(Backwards(source, sent));
+  EXPECT_THAT(written, Holds(message));
+  EXPECT_TRUE(Gathered(Backwards(received, scattered)) == message);
+  EXPECT_TRUE(Gathered(Backwards(read, fetched)) == message);
 }
 
 TEST_P(EveryPath, LastByteOfAWriteLandsLast) {
@@ -233,6 +251,7 @@ TEST_P(EveryPath, BothEndsSendAndReadAtOnce) {
 }
 
 TEST_F(OneDevice, QpConnectedToItselfWorks) {
+  SKIP_UNLESS(Feature::kQpSteps);
   const Endpoint self(near());
   self.Connect(self.PeerFor(self));
   const Region source = near().RegisterNoise(2 * kPage);
@@ -246,7 +265,7 @@ TEST_F(OneDevice, QpConnectedToItselfWorks) {
 }
 
 TEST_P(EveryPath, FetchAddReturnsTheOldValueAndWraps) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics);
   auto [sender, owner] = ConnectedPair();
   const Region result = near().Register(kPage);
   const Region counter = far().Register(kPage);
@@ -261,7 +280,7 @@ TEST_P(EveryPath, FetchAddReturnsTheOldValueAndWraps) {
 }
 
 TEST_P(EveryPath, CompareSwapSwapsOnlyOnAMatch) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics);
   constexpr uint64_t kOld = 0x0102'0304'0506'0708;
   constexpr uint64_t kNew = 0x1112'1314'1516'1718;
   auto [sender, owner] = ConnectedPair();
@@ -280,7 +299,7 @@ TEST_P(EveryPath, CompareSwapSwapsOnlyOnAMatch) {
 }
 
 TEST_P(EveryPath, AtomicsFromTwoQpsEachSeeAValueOfTheirOwn) {
-  SKIP_UNLESS(near(), Feature::kAtomics);
+  SKIP_UNLESS(Feature::kAtomics);
   constexpr uint32_t kEach = 64;
   const Pair pairs[] = {ConnectedPair(), ConnectedPair()};
   const Region results = near().Register(kPage);
@@ -296,7 +315,7 @@ TEST_P(EveryPath, AtomicsFromTwoQpsEachSeeAValueOfTheirOwn) {
 }
 
 TEST_P(EveryPath, UcCarriesSendsAndWrites) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   const Region source = near().RegisterNoise(300 * kPage + 3);
   const Region written = far().Register(source.size());
@@ -315,7 +334,7 @@ TEST_P(EveryPath, UcCarriesSendsAndWrites) {
 
 // A card has read the buffer by the time it reports a send, even where nothing acknowledges it.
 TEST_P(EveryPath, UcBufferMayBeReusedOnceTheSendCompletes) {
-  SKIP_UNLESS(near(), Feature::kUc);
+  SKIP_UNLESS(Feature::kUc);
   auto [sender, receiver] = ConnectedPair({.type = IBV_QPT_UC});
   Region source = near().Register(16 * kPage);
   const Region target = far().Register(source.size());

@@ -31,7 +31,7 @@ ibv_wc BindThrough(const Endpoint& endpoint, ibv_mw* window, const ibv_mw_bind_i
 constexpr ibv_mw_type kWindowTypes[] = {IBV_MW_TYPE_1, IBV_MW_TYPE_2};
 
 TEST_P(EveryPath, WindowGrantsItsOwnAccessToItsOwnRange) {
-  SKIP_UNLESS(far(), Feature::kType1Windows, Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType1Windows, Feature::kType2Windows);
   const Region source = near().RegisterNoise(kPage + 1);
   const Bytes message = Slice(source.bytes(), 0, kPage);
   for (const ibv_mw_type type : kWindowTypes) {
@@ -59,14 +59,14 @@ TEST_P(EveryPath, WindowGrantsItsOwnAccessToItsOwnRange) {
       ASSERT_THAT(BindThrough(owner, window.get(), RangeOf(target, 100, kPage)),
                   Succeeded(IBV_WC_BIND_MW));
       EXPECT_THAT(sender.Run(Write({source.Piece(0, kPage)}, {start, window->rkey})), Succeeded());
-      EXPECT_THAT(sender.Run(overstep(window->rkey)), HasStatus(IBV_WC_REM_ACCESS_ERR));
+      EXPECT_TRUE(sender.IsRefused(overstep(window->rkey), IBV_WC_REM_ACCESS_ERR));
       EXPECT_THAT(target, Holds(message, 100));
     }
   }
 }
 
 TEST_P(EveryLink, WindowServesReadsAndAtomics) {
-  SKIP_UNLESS(far(), Feature::kType2Windows, Feature::kAtomics);
+  SKIP_UNLESS(Feature::kType2Windows, Feature::kAtomics);
   auto [sender, owner] = ConnectedPair();
   const Region local = near().Register(16);
   const Region target = far().Register(kPage, kBindable);
@@ -81,26 +81,26 @@ TEST_P(EveryLink, WindowServesReadsAndAtomics) {
 }
 
 TEST_F(OneDevice, WindowThatIsUnboundOrFreedGrantsNothing) {
-  SKIP_UNLESS(far(), Feature::kType1Windows, Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType1Windows, Feature::kType2Windows);
   const Region source = near().RegisterNoise(8);
   const Region target = far().Register(kPage, kBindable);
   for (const ibv_mw_type type : kWindowTypes) {
     auto [sender, owner] = ConnectedPair();
     Owned<ibv_mw> window = NewWindow(far().pd(), type);
-    EXPECT_THAT(sender.Run(Write({source.All()}, {target.address(), window->rkey})),
-                HasStatus(IBV_WC_REM_ACCESS_ERR));
+    EXPECT_TRUE(sender.IsRefused(Write({source.All()}, {target.address(), window->rkey}),
+                                 IBV_WC_REM_ACCESS_ERR));
 
     Reconnect(sender, owner);
     ASSERT_THAT(BindThrough(owner, window.get(), RangeOf(target, 0, kPage)), Succeeded());
     const Remote stale = {target.address(), window->rkey};
     window.reset();
-    EXPECT_THAT(sender.Run(Write({source.All()}, stale)), HasStatus(IBV_WC_REM_ACCESS_ERR));
+    EXPECT_TRUE(sender.IsRefused(Write({source.All()}, stale), IBV_WC_REM_ACCESS_ERR));
   }
   EXPECT_THAT(target, IsUntouched());
 }
 
 TEST_F(OneDevice, BindIsCheckedAgainstItsRegion) {
-  SKIP_UNLESS(far(), Feature::kType1Windows, Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType1Windows, Feature::kType2Windows);
   const Region sound = far().Register(kPage, kBindable);
   const Region unbindable = far().Register(kPage);
   const Region read_only = far().Register(kPage, {.access = IBV_ACCESS_MW_BIND});
@@ -119,7 +119,7 @@ TEST_F(OneDevice, BindIsCheckedAgainstItsRegion) {
 }
 
 TEST_F(OneDevice, WindowRegionAndQpMustShareADomain) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows);
   const Owned<ibv_pd> other = far().NewPd();
   for (const auto& [window_pd, region_pd] :
        {std::pair(other.get(), far().pd()), std::pair(far().pd(), other.get()),
@@ -133,7 +133,7 @@ TEST_F(OneDevice, WindowRegionAndQpMustShareADomain) {
 }
 
 TEST_F(OneDevice, RegionIsBusyWhileAWindowIsBoundToIt) {
-  SKIP_UNLESS(far(), Feature::kType1Windows);
+  SKIP_UNLESS(Feature::kType1Windows);
   auto [sender, owner] = ConnectedPair();
   const Region source = near().RegisterNoise(kPage);
   Region target = far().Register(kPage, kBindable);
@@ -150,7 +150,7 @@ TEST_F(OneDevice, RegionIsBusyWhileAWindowIsBoundToIt) {
 }
 
 TEST_P(EveryLink, Type1WindowServesAnyQpAndRebindingKillsItsOldKey) {
-  SKIP_UNLESS(far(), Feature::kType1Windows);
+  SKIP_UNLESS(Feature::kType1Windows);
   const Pair binder = ConnectedPair();
   const Pair user = ConnectedPair();
   const Region source = near().RegisterNoise(8);
@@ -162,8 +162,8 @@ TEST_P(EveryLink, Type1WindowServesAnyQpAndRebindingKillsItsOldKey) {
 
   EXPECT_THAT(user.near.Run(Write({source.All()}, {target.address() + 80, window->rkey})),
               Succeeded());
-  EXPECT_THAT(user.near.Run(Write({source.All()}, {target.address() + 32, old_key})),
-              HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(user.near.IsRefused(Write({source.All()}, {target.address() + 32, old_key}),
+                                  IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(target, Holds(source.bytes(), 80));
 }
 
@@ -183,14 +183,13 @@ struct Type2Grant {
 };
 
 TEST_F(OneDevice, Type2WindowBelongsToTheQpThatBoundIt) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows);
   const Pair binder = ConnectedPair();
   const Pair other = ConnectedPair();
   const Region source = near().RegisterNoise(8);
   const Type2Grant grant(far(), binder.far);
 
-  EXPECT_THAT(other.near.Run(Write({source.All()}, grant.start())),
-              HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(other.near.IsRefused(Write({source.All()}, grant.start()), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(grant.region, IsUntouched());
   Reconnect(other.near, other.far);
   EXPECT_THAT(other.far.Run(Invalidate(grant.window->rkey)), HasStatus(IBV_WC_MW_BIND_ERR));
@@ -198,7 +197,7 @@ TEST_F(OneDevice, Type2WindowBelongsToTheQpThatBoundIt) {
 }
 
 TEST_F(OneDevice, Type2WindowCannotBeBoundTwice) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows);
   auto [sender, owner] = ConnectedPair();
   const Type2Grant grant(far(), owner);
   EXPECT_THAT(BindThrough(owner, grant.window.get(), RangeOf(grant.region, 0, 8)),
@@ -206,24 +205,24 @@ TEST_F(OneDevice, Type2WindowCannotBeBoundTwice) {
 }
 
 TEST_P(EveryLink, ZeroBasedWindowIsAddressedByOffset) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows, Feature::kZeroBasedWindows);
   auto [sender, owner] = ConnectedPair();
   const Region source = near().RegisterNoise(8);
   const Type2Grant grant(far(), owner, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED);
 
   EXPECT_THAT(sender.Run(Write({source.All()}, {24, grant.window->rkey})), Succeeded());
-  EXPECT_THAT(sender.Run(Write({source.All()}, grant.start())), HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, grant.start()), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(grant.region, Holds(source.bytes(), kPage + 24));
 }
 
 TEST_P(EveryLink, LocalInvalidateEndsAGrantAndFreesTheWindowForAnother) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows);
   auto [sender, owner] = ConnectedPair();
   const Region source = near().RegisterNoise(8);
   const Type2Grant grant(far(), owner);
 
   EXPECT_THAT(owner.Run(Invalidate(grant.window->rkey)), Succeeded(IBV_WC_LOCAL_INV));
-  EXPECT_THAT(sender.Run(Write({source.All()}, grant.start())), HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, grant.start()), IBV_WC_REM_ACCESS_ERR));
 
   Reconnect(sender, owner);
   ASSERT_THAT(BindThrough(owner, grant.window.get(), RangeOf(grant.region, 0, 8)), Succeeded());
@@ -233,7 +232,7 @@ TEST_P(EveryLink, LocalInvalidateEndsAGrantAndFreesTheWindowForAnother) {
 }
 
 TEST_P(EveryLink, SendWithInvalidateEndsAGrantAndSaysWhich) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows);
   auto [sender, owner] = ConnectedPair();
   const Region source = near().RegisterNoise(3000);
   const Region inbox = far().Register(3000);
@@ -247,12 +246,12 @@ TEST_P(EveryLink, SendWithInvalidateEndsAGrantAndSaysWhich) {
   EXPECT_EQ(received.wc_flags & (IBV_WC_WITH_INV | IBV_WC_WITH_IMM), IBV_WC_WITH_INV);
   EXPECT_EQ(received.invalidated_rkey, grant.window->rkey);
   EXPECT_THAT(inbox, Holds(source.bytes()));
-  EXPECT_THAT(sender.Run(Write({source.All()}, grant.start())), HasStatus(IBV_WC_REM_ACCESS_ERR));
+  EXPECT_TRUE(sender.IsRefused(Write({source.All()}, grant.start()), IBV_WC_REM_ACCESS_ERR));
   EXPECT_THAT(grant.region, IsUntouched());
 }
 
 TEST_F(OneDevice, RegionsAndType1WindowsCannotBeInvalidated) {
-  SKIP_UNLESS(far(), Feature::kType1Windows, Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType1Windows, Feature::kType2Windows, Feature::kLastingKeys);
   auto [sender, owner] = ConnectedPair();
   const Region source = near().RegisterNoise(8);
   const Region target = far().Register(kPage, {.access = kFullAccess | IBV_ACCESS_MW_BIND});
@@ -273,7 +272,7 @@ TEST_F(OneDevice, RegionsAndType1WindowsCannotBeInvalidated) {
 
 // The usual way to hand out a grant. A retry of the SEND must not run the bind again.
 TEST_P(EveryLink, KeyIsValidByTheTimeASendPostedAfterItsBindArrives) {
-  SKIP_UNLESS(far(), Feature::kType2Windows);
+  SKIP_UNLESS(Feature::kType2Windows, Feature::kRnr);
   auto [sender, owner] = ConnectedPair();
   const Region source = near().RegisterNoise(8);
   const Region target = far().Register(kPage, kBindable);

@@ -1,0 +1,151 @@
+// The send flags of an mlx4 descriptor that libmlx4 never sets, and descriptors that are wrong.
+#include <endian.h>
+#include <infiniband/mlx4dv.h>
+
+#include <random>
+
+#include "tests/verbs/fixture/links.h"
+
+namespace vrnic::test {
+namespace {
+
+constexpr uint32_t kMlx4Owner = 1U << 31;
+constexpr uint32_t kMlx4NoErrorCompletion = 1U << 29;
+constexpr uint32_t kMlx4ForceLoopback = 1U << 0;
+
+using Mlx4Edit = std::function<void(mlx4_wqe_ctrl_seg&)>;
+
+class Mlx4Rings : public OneDevice {
+ protected:
+  void SetUp() override {
+    Open({Link::kTwoDevices});
+    if (!IsSkipped()) SKIP_UNLESS(Feature::kMlx4Rings);
+  }
+
+  static mlx4dv_qp RingsOf(const Endpoint& endpoint) {
+    mlx4dv_qp rings = {};
+    mlx4dv_obj objects = {.qp = {endpoint.qp(), &rings}};
+    Must(mlx4dv_init_obj(&objects, MLX4DV_OBJ_QP), "mlx4dv_init_obj");
+    return rings;
+  }
+
+  // Posts the QP's first requests while it is in SQD, and edits the first before the card sees it.
+  static void PostEdited(const Endpoint& endpoint, const std::vector<Work>& list,
+                         const Mlx4Edit& edit) {
+    endpoint.MoveTo(IBV_QPS_SQD);
+    endpoint.PostAll(list);
+    const mlx4dv_qp rings = RingsOf(endpoint);
+    edit(*reinterpret_cast<mlx4_wqe_ctrl_seg*>(static_cast<uint8_t*>(rings.buf.buf) +
+                                               rings.sq.offset));
+    endpoint.MoveTo(IBV_QPS_RTS);
+  }
+
+  static Mlx4Edit SetFlags(uint32_t flags) {
+    return [flags](mlx4_wqe_ctrl_seg& control) { control.srcrb_flags |= htobe32(flags); };
+  }
+};
+
+TEST_F(Mlx4Rings, ForcedLoopbackKeepsADatagramOnItsOwnPort) {
+  const QpOptions datagrams = {.type = IBV_QPT_UD};
+  auto [sender, addressee] = ConnectedPair(datagrams);
+  const Endpoint neighbour(near(), datagrams);
+  neighbour.Connect({});
+  const Region source = near().RegisterNoise(100);
+  const Region inbox = near().Register(kGrh + 100);
+  neighbour.PostReceive({inbox.All()});
+  Destination destination = sender.DestinationOf(addressee);
+  destination.qp_number = neighbour.number();
+
+  PostEdited(sender, {Send({source.All()}).To(destination), Send({}).To(destination)},
+             SetFlags(kMlx4ForceLoopback));
+  EXPECT_THAT(neighbour.NextReceive(), Received(kGrh + 100));
+  EXPECT_EQ(Slice(inbox.bytes(), kGrh, 100), source.bytes());
+  neighbour.PostReceive({inbox.All()});
+  EXPECT_TRUE(neighbour.receive_cq().StaysEmpty()) << "the flag is for one request alone";
+}
+
+TEST_F(Mlx4Rings, ForcedLoopbackKeepsAConnectedSendOnItsOwnPort) {
+  const Endpoint sender(near());
+  const Endpoint neighbour(near());
+  const Endpoint elsewhere(far());
+  sender.Connect({sender.PeerFor(elsewhere).route, neighbour.number()});
+  neighbour.Connect(neighbour.PeerFor(sender));
+  const Region source = near().RegisterNoise(3000);
+  const Region target = near().Register(3000);
+
+  PostEdited(sender, {Write({source.All()}, target.At(0))}, SetFlags(kMlx4ForceLoopback));
+  EXPECT_TRUE(Eventually([&] { return target.bytes() == source.bytes(); }));
+}
+
+TEST_F(Mlx4Rings, StrongOrderWaitsForAnEarlierRead) {
+  auto [sender, receiver] = UnconnectedPair();
+  const Endpoint stray(near());
+  sender.Connect(sender.PeerFor(receiver), {.timeout = 0});
+  receiver.Connect(receiver.PeerFor(stray));  // So the READ is never answered.
+  const Region local = near().RegisterNoise(16);
+  const Region remote = far().Register(16);
+  const size_t stride = size_t{1} << RingsOf(sender).sq.wqe_shift;
+
+  PostEdited(sender,
+             {Read({local.Piece(8, 8)}, remote.At(8)), Write({local.Piece(0, 1)}, remote.At(0)),
+              Write({local.Piece(1, 1)}, remote.At(1))},
+             [&](mlx4_wqe_ctrl_seg& first) {
+               SetFlags(MLX4_WQE_CTRL_STRONG_ORDER)((&first)[2 * stride / sizeof first]);
+             });
+  ASSERT_TRUE(Eventually([&] { return remote.data()[0] != 0; }));
+  WaitAWhile();
+  EXPECT_THAT(remote, Holds(Slice(local.bytes(), 0, 1)));
+}
+
+TEST_F(Mlx4Rings, RequestMayAskForNoCompletionInError) {
+  auto [sender, receiver] = ConnectedPair();
+  PostEdited(
+      sender, {Send({PieceOf(&sender, 8)}).Id(1), Send({}).Id(2)},
+      [](mlx4_wqe_ctrl_seg& control) { control.owner_opcode |= htobe32(kMlx4NoErrorCompletion); });
+  EXPECT_THAT(sender.NextSend(), Flushes(2));
+  EXPECT_EQ(sender.state(), IBV_QPS_ERR);
+}
+
+TEST_F(Mlx4Rings, MalformedDescriptorFailsItsOwnQueue) {
+  const Pair sound = ConnectedPair();
+  const Bytes message = Noise(16);
+  const Region target = far().Register(kPage);
+  const Mlx4Edit flaws[] = {
+      [](mlx4_wqe_ctrl_seg& control) { control.owner_opcode |= htobe32(0x1f); },
+      [](mlx4_wqe_ctrl_seg& control) { control.fence_size = 0x3f; },
+      [](mlx4_wqe_ctrl_seg& control) { control.fence_size = 1; },
+      // The inline segment, which follows the remote address, crosses a 64-byte boundary.
+      [](mlx4_wqe_ctrl_seg& control) {
+        control.fence_size = 5;
+        (&control)[2].owner_opcode = htobe32(MLX4_INLINE_SEG | 40);
+      },
+  };
+  for (const Mlx4Edit& flaw : flaws) {
+    SCOPED_TRACE(&flaw - flaws);
+    auto [sender, receiver] = ConnectedPair();
+    PostEdited(sender, {Write({PieceOf(message.data(), 16)}, target.At(0)).Inline()}, flaw);
+    EXPECT_THAT(sender.NextSend(), HasStatus(IBV_WC_LOC_QP_OP_ERR));
+  }
+  EXPECT_THAT(target, IsUntouched());
+  EXPECT_TRUE(Carries(sound.near, sound.far));
+}
+
+TEST_F(Mlx4Rings, RandomDescriptorsHarmNoOtherQueue) {
+  const Pair sound = ConnectedPair();
+  std::mt19937 random(4);
+  for (int round = 0; round < 20; ++round) {
+    auto [sender, receiver] = ConnectedPair();
+    const size_t words = (size_t{1} << RingsOf(sender).sq.wqe_shift) / sizeof(uint32_t);
+    PostEdited(sender, {Send({}), Send({PieceOf(&sender, 8)})}, [&](mlx4_wqe_ctrl_seg& control) {
+      std::generate_n(&control.owner_opcode, words, std::ref(random));
+      control.owner_opcode &= htobe32(~(kMlx4Owner | kMlx4NoErrorCompletion));
+      control.fence_size %= 8;
+    });
+    receiver.PostReceive({});
+    EXPECT_TRUE(sender.Reaches(IBV_QPS_ERR));
+  }
+  EXPECT_TRUE(Carries(sound.near, sound.far));
+}
+
+}  // namespace
+}  // namespace vrnic::test
