@@ -251,7 +251,8 @@ void QueuePair::Complete(Completion completion) {
 }
 
 void QueuePair::FailSendQueue(Fault fault) {
-  Fail(fault, type_ == QpType::kRc ? QpState::kError : QpState::kSqError);
+  const bool only_sends = type_ != QpType::kRc && device_.description().card.has_sq_error;
+  Fail(fault, only_sends ? QpState::kSqError : QpState::kError);
 }
 
 void QueuePair::FailReceiveQueue(Fault fault) { Fail(fault, QpState::kError); }
@@ -260,6 +261,7 @@ void QueuePair::Abort(Fault fault) {
   if (state_ == QpState::kError || state_ == QpState::kReset) return;
   Fail(fault, QpState::kError);
   Raise(RuleFor(fault).event);
+  if (fault == Fault::kCorruptRing) context().Raise(EventType::kDoorbellOverflow, 0);
 }
 
 void QueuePair::Fail(Fault fault, QpState state) {
