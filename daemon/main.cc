@@ -1,80 +1,106 @@
-#include <spdlog/async.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "daemon/engine/engine.h"
 #include "daemon/serve.h"
 #include "proto/abi/runtime_dir.h"
-#include "proto/ipc/attachment.h"
 
 namespace vrnic::daemon {
 namespace {
 
 constexpr int kExitUsage = 2;
 
-// Workers log too, so a full pipe on stderr loses lines and never blocks.
-void StartLogging(const std::string& level) {
-  spdlog::init_thread_pool(/*q_size=*/512, /*thread_count=*/1);
-  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("vrnicd"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e vrnicd %l: %v");
-  spdlog::set_level(spdlog::level::from_str(level));
-}
+// Each takes the place of a key of the configuration.
+struct Flag {
+  const char* name;
+  const char* key;
+  const char* value;  // Null for a switch.
+  const char* description;
+  bool repeats = false;
+};
 
-absl::Status Complete(Options& options, const std::vector<std::string>& specs) {
-  for (const std::string& text : specs) {
-    absl::StatusOr<DeviceSpec> spec = DeviceSpec::Parse(text);
-    if (!spec.ok()) return Error(EINVAL, "--model %s: %s", text, spec.status().message());
-    options.shards = std::max(options.shards, spec->shard.value_or(0) + 1);
-    options.devices.push_back(*std::move(spec));
+// clang-format off
+constexpr Flag kFlags[] = {
+    {"--runtime-dir", "runtime_dir", "DIR", "Where the sockets go [default: $VRNIC_RUNTIME_DIR, or this user's own]"},
+    {"--state-dir", "state_dir", "DIR", "Keep the devices that are made through the API here"},
+    {"--model", "devices", "SPEC", "A device, as MODEL[:key=value,...] [default: mlx5]", true},
+    {"--shards", "shards", "N", "How many groups of devices run side by side"},
+    {"--wire", "wire", nullptr, "Reach other machines, with RoCEv2 and iWARP"},
+    {"--http", "http", "HOST:PORT", "Serve the dashboard and /metrics here"},
+    {"--log-level", "log.level", "LEVEL", "debug, info (the default), warning or error"},
+    {"--log-format", "log.format", "FORMAT", "text (the default) or json"},
+    {"--socket-access", "sockets.access", "WHO", "Who may attach: owner (the default), group or everyone"},
+    {"--socket-group", "sockets.group", "GROUP", "That group [default: the daemon's own]"},
+    {"--admin-user", "sockets.admin_users", "USER", "Another user who may administer it", true},
+    {"--listen", "remote.listen", "HOST:PORT", "Serve remote control here"},
+    {"--tls-cert", "remote.tls_cert", "FILE", "Its certificate"},
+    {"--tls-key", "remote.tls_key", "FILE", "That certificate's key"},
+    {"--tls-client-ca", "remote.tls_client_ca", "FILE", "Who signs the callers' certificates"},
+    {"--admin-name", "remote.admin.common_names", "NAME", "The common name of an admin's certificate", true},
+    {"--admin-token-file", "remote.admin.token_files", "FILE", "An admin's token", true},
+    {"--read-only-name", "remote.read_only.common_names", "NAME", "That of a caller who may only look", true},
+    {"--read-only-token-file", "remote.read_only.token_files", "FILE", "The token of such a caller", true},
+};
+// clang-format on
+
+constexpr char kDaemonFooter[] = R"(Examples:
+  vrnicd --model mlx5 --model hns:ports=2
+  vrnicd --config /etc/vrnic/vrnicd.yaml
+  vrnicd --listen 0.0.0.0:7443 --tls-cert server.pem --tls-key server.key --admin-token-file token
+
+SIGHUP reloads the configuration, the certificates and the tokens. SIGTERM stops it.
+
+Exit status:
+  0 stopped, 1 failed, 2 wrong command line or configuration, 3 the runtime folder has a daemon)";
+
+void AddFlag(CLI::App& app, const Flag& flag, SettingsSource& source) {
+  const auto note = [&](const std::vector<std::string>& values) {
+    source.overrides.push_back({flag.name, flag.key, values});
+  };
+  if (flag.value == nullptr) {
+    app.add_flag_function(
+        flag.name, [note](int64_t count) { note({count > 0 ? "true" : "false"}); },
+        flag.description);
+    return;
   }
-  if (options.runtime_dir.empty()) {
-    VRNIC_ASSIGN_OR_RETURN(options.runtime_dir, ipc::DefaultRuntimeDir());
-  }
-  return absl::OkStatus();
+  CLI::Option* option =
+      app.add_option_function<std::vector<std::string>>(flag.name, note, flag.description);
+  option->type_name(flag.value)->allow_extra_args(false);
+  if (!flag.repeats) option->expected(1);
 }
 
 int Main(int argc, char** argv) {
-  Options options{.shards = Engine::DefaultShards()};
-  std::vector<std::string> specs = {"mlx5"};
-  std::string log_level = "info";
+  Options options;
+  bool only_check = false;
   CLI::App app("Hosts emulated RDMA cards for the processes of this machine.", "vrnicd");
   app.set_version_flag("--version", "vrnicd " VRNIC_VERSION);
-  app.add_option("--runtime-dir", options.runtime_dir,
-                 "Where the sockets go [default: $VRNIC_RUNTIME_DIR, or this user's own]")
-      ->type_name("DIR");
-  app.add_option("--model", specs, "A device, as MODEL[:key=value,...]; repeat for more")
-      ->type_name("SPEC")
-      ->allow_extra_args(false)
-      ->default_str("mlx5");
-  app.add_option("--shards", options.shards, "How many groups of devices run side by side")
-      ->check(CLI::Range(1U, kMaxShards))
-      ->capture_default_str();
-  app.add_flag("--wire", options.wire, "Reach other machines, with RoCEv2 and iWARP");
-  app.add_option("--http", options.http_address, "Serve the dashboard and /metrics here")
-      ->type_name("HOST:PORT");
+  app.footer(kDaemonFooter);
+  app.add_option("--config", options.source.file, "A configuration in YAML; flags override it")
+      ->type_name("FILE");
+  app.add_flag("--check-config", only_check, "Only check the settings, and print them as read");
+  for (const Flag& flag : kFlags) AddFlag(app, flag, options.source);
   app.add_flag("--exit-when-idle", options.exit_when_idle, "Stop when the last client has gone");
-  app.add_option("--log-level", log_level, "The least that is logged")
-      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
-      ->capture_default_str();
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kExitUsage;
   }
-  if (const absl::Status status = Complete(options, specs); !status.ok()) {
-    std::cerr << "vrnicd: " << status.message() << '\n';
+  absl::StatusOr<Settings> settings = options.source.Load();
+  if (!settings.ok()) {
+    std::cerr << "vrnicd: " << settings.status().message() << '\n';
     return kExitUsage;
   }
+  options.settings = *std::move(settings);
+  if (only_check)
+    return std::cout << options.settings.as_read << std::flush ? EXIT_SUCCESS : EXIT_FAILURE;
 
   HoldStopSignals();
-  StartLogging(log_level);
+  StartLogging(options.settings.log);
   const absl::Status status = Serve(options);
-  spdlog::shutdown();
+  if (!status.ok()) spdlog::error("{}", std::string(status.message()));
+  StopLogging();
   if (status.ok()) return EXIT_SUCCESS;
-  std::cerr << "vrnicd: " << status.message() << '\n';
   return ErrnoOf(status) == EBUSY ? abi::kExitFolderInUse : EXIT_FAILURE;
 }
 

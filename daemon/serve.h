@@ -1,19 +1,13 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "absl/status/status.h"
-#include "daemon/models/device_spec.h"
+#include "daemon/control/settings.h"
 
 namespace vrnic::daemon {
 
 struct Options {
-  std::string runtime_dir;
-  std::vector<DeviceSpec> devices;
-  uint32_t shards = 1;
-  std::string http_address;  // Empty for no HTTP.
-  bool wire = false;
+  SettingsSource source;
+  Settings settings;  // What the source gave at the start.
   bool exit_when_idle = false;
 };
 

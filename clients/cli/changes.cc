@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "clients/cli/connection.h"
 #include "clients/cli/inspect.h"
 #include "proto/ipc/status.h"
 
@@ -18,6 +19,9 @@ struct Operands {
   std::string address;
   std::optional<uint32_t> qp;
   std::optional<uint32_t> cq;
+  std::string spec;
+  std::vector<std::string> users;
+  uint32_t client = 0;
 };
 
 // The device that a change is for.
@@ -55,9 +59,10 @@ absl::StatusOr<Json> ChangeGids(const Subject& subject, const Operands& given) {
   return records;
 }
 
-absl::StatusOr<Json> DeleteDevice(const Subject& subject, const Operands& /*given*/) {
-  VRNIC_ASSIGN_OR_RETURN(const v1::DeviceStatus last, subject.admin.DeleteDevice(subject.id()));
-  return Record(last);
+template <typename Message>
+absl::StatusOr<Json> RecordOf(const absl::StatusOr<Message>& changed) {
+  VRNIC_RETURN_IF_ERROR(changed.status());
+  return Record(*changed);
 }
 
 template <bool kPaused>
@@ -71,14 +76,15 @@ absl::StatusOr<Json> SetPaused(const Subject& subject, const Operands& given) {
   return records;
 }
 
-absl::StatusOr<std::string> MakeChange(const Resource& resource, const Change& change,
+// The same, for a change that needs no device found first.
+using DaemonChange = std::function<absl::StatusOr<Json>(const Admin&, const Operands&)>;
+
+absl::StatusOr<std::string> MakeChange(const std::string& noun, const DaemonChange& change,
                                        const Operands& given, bool json) {
-  Subject subject;
-  VRNIC_ASSIGN_OR_RETURN(subject.admin, Admin::Connect());
-  VRNIC_ASSIGN_OR_RETURN(subject.status, OneDevice(subject.admin, given.device));
-  VRNIC_ASSIGN_OR_RETURN(const Json changed, change(subject, given));
+  VRNIC_ASSIGN_OR_RETURN(const Admin admin, ConnectAdmin());
+  VRNIC_ASSIGN_OR_RETURN(const Json changed, change(admin, given));
   if (json) return FormatJson(changed);
-  return FormatTable(resource.columns, changed.is_array() ? changed : Json::array({changed}));
+  return FormatTable(ColumnsOf(noun), changed.is_array() ? changed : Json::array({changed}));
 }
 
 class ChangeCommands {
@@ -89,19 +95,32 @@ class ChangeCommands {
     AddPortCommands();
     AddGid("add", "Give a port an address", ChangeGids<&Admin::AddGid>);
     AddGid("delete", "Take an address from a port", ChangeGids<&Admin::DeleteGid>);
-    Add("device", "delete", "Pull a card out, even while it is in use", DeleteDevice);
+    AddDeviceCommands();
+    AddDisconnect();
     AddPause("pause", "Let a QP, or each QP of a CQ, begin nothing new", SetPaused<true>);
     AddPause("resume", "Let them go on", SetPaused<false>);
   }
 
  private:
+  CLI::App* AddToDaemon(const std::string& noun, const std::string& verb,
+                        const std::string& description, const DaemonChange& change) {
+    return add_(*app_.get_subcommand(noun), verb, description,
+                [noun, change, given = given_](bool json) {
+                  return MakeChange(noun, change, *given, json);
+                });
+  }
+
   CLI::App* Add(const std::string& noun, const std::string& verb, const std::string& description,
                 const Change& change) {
-    const Resource& resource = *std::ranges::find(Resources(), noun, &Resource::name);
-    CLI::App* command = add_(*app_.get_subcommand(noun), verb, description,
-                             [&resource, change, given = given_](bool json) {
-                               return MakeChange(resource, change, *given, json);
-                             });
+    return OnDevice(AddToDaemon(
+        noun, verb, description,
+        [change](const Admin& admin, const Operands& given) -> absl::StatusOr<Json> {
+          VRNIC_ASSIGN_OR_RETURN(const v1::DeviceStatus status, OneDevice(admin, given.device));
+          return change({admin, status}, given);
+        }));
+  }
+
+  CLI::App* OnDevice(CLI::App* command) {
     command->add_option("DEVICE", given_->device, "A name or id")->required();
     return command;
   }
@@ -109,6 +128,31 @@ class ChangeCommands {
   CLI::App* OnPort(CLI::App* command) {
     command->add_option("PORT", given_->port, "From 1")->required();
     return command;
+  }
+
+  void AddDeviceCommands() {
+    CLI::App* create = AddToDaemon(
+        "device", "create", "Plug a card in", [](const Admin& admin, const Operands& given) {
+          return RecordOf(admin.CreateDevice(given.spec, given.device, given.users));
+        });
+    create->add_option("SPEC", given_->spec, "Such as mlx5 or hns:ports=2")->required();
+    create->add_option("--name", given_->device, "By default, such as mlx5_1")->type_name("NAME");
+    create->add_option("--allow", given_->users, "Let only this user open it; repeat for more")
+        ->type_name("USER")
+        ->allow_extra_args(false);
+    OnDevice(AddToDaemon("device", "delete", "Pull a card out, even while it is in use",
+                         [](const Admin& admin, const Operands& given) {
+                           return RecordOf(admin.DeleteDevice(given.device));
+                         }));
+  }
+
+  void AddDisconnect() {
+    AddToDaemon("client", "disconnect", "Take its devices from it, and free all that it has",
+                [](const Admin& admin, const Operands& given) {
+                  return RecordOf(admin.DisconnectClient(given.client));
+                })
+        ->add_option("ID", given_->client, "From `vrnic client list`")
+        ->required();
   }
 
   void AddPortCommands() {

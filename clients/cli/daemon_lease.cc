@@ -63,8 +63,14 @@ std::vector<std::string> DaemonArguments(const DaemonOptions& options) {
     arguments.insert(arguments.end(), {"--shards", std::to_string(options.shards)});
   }
   if (!options.http.empty()) arguments.insert(arguments.end(), {"--http", options.http});
+  if (!options.config.empty()) arguments.insert(arguments.end(), {"--config", options.config});
   if (options.wire) arguments.emplace_back("--wire");
   return arguments;
+}
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a, b, ignored);
 }
 
 bool ServesHttpAt(const v1::Server& server, const std::string& wanted) {
@@ -203,9 +209,11 @@ absl::Status DaemonLease::CheckAgreement(const DaemonOptions& options) const {
   const DaemonOptions running{.models = {server.models().begin(), server.models().end()},
                               .shards = server.shards(),
                               .http = server.http_address(),
-                              .wire = server.wire()};
+                              .wire = server.wire(),
+                              .config = server.config_file()};
   if ((options.models.empty() || options.models == running.models) &&
       options.shards <= running.shards && (!options.wire || running.wire) &&
+      (options.config.empty() || IsSameFile(options.config, running.config)) &&
       (options.http.empty() || ServesHttpAt(server, options.http))) {
     return absl::OkStatus();
   }

@@ -19,6 +19,7 @@ struct DaemonOptions {
   uint32_t shards = 0;
   std::string http;
   bool wire = false;
+  std::string config;  // An absolute path.
 };
 
 class DaemonLease {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "clients/cli/connection.h"
 #include "proto/abi/runtime_dir.h"
 #include "proto/ipc/attachment.h"
 #include "proto/ipc/status.h"
@@ -55,12 +56,15 @@ absl::StatusOr<Variables> ClientVariables(const std::string& runtime_dir) {
     return Error(EINVAL, "LD_PRELOAD cannot name %s, which has a space or a colon; move vrnic",
                  library);
   }
-  return Variables{
+  Variables variables{
       {"LD_PRELOAD", ListWith("LD_PRELOAD", library)},
       {abi::kRuntimeDirVariable, runtime_dir},
       // AddressSanitizer otherwise refuses to start behind a preloaded library.
       {"ASAN_OPTIONS", ListWith("ASAN_OPTIONS", "verify_asan_link_order=0")},
   };
+  // Otherwise `vrnic` would reach another daemon than the programs do.
+  if (getenv(kServerVariable) != nullptr) variables.emplace_back(kServerVariable, "");
+  return variables;
 }
 
 std::string ShellExports(const Variables& variables) {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "clients/cli/connection.h"
 #include "clients/cli/inspect.h"
 #include "clients/cpp/scenario.h"
 #include "proto/ipc/status.h"
@@ -28,7 +29,7 @@ Json FaultRecord(const v1::Fault& fault) {
 // Makes the call, and lays out the faults that it returns.
 Answer WithFaults(const std::function<absl::StatusOr<Faults>(const Admin&)>& call) {
   return [call](bool json) -> absl::StatusOr<std::string> {
-    VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
+    VRNIC_ASSIGN_OR_RETURN(const Admin admin, ConnectAdmin());
     VRNIC_ASSIGN_OR_RETURN(const Faults faults, call(admin));
     Json records = Json::array();
     for (const v1::Fault& fault : faults) records.push_back(FaultRecord(fault));

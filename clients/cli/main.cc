@@ -1,10 +1,14 @@
 // The `vrnic` command line. docs/cli.md is its manual.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdio>
+#include <filesystem>
 
 #include "clients/cli/changes.h"
+#include "clients/cli/completion.h"
+#include "clients/cli/connection.h"
+#include "clients/cli/doctor.h"
 #include "clients/cli/environment.h"
+#include "clients/cli/examples.h"
 #include "clients/cli/inspect.h"
 #include "clients/cli/models.h"
 #include "clients/cli/observe_commands.h"
@@ -15,19 +19,13 @@
 namespace vrnic::cli {
 namespace {
 
-constexpr int kExitFailure = 1;
-constexpr int kExitUsage = 2;
 constexpr int kExitRunFailure = 125;  // As env and timeout do, apart from a command's own codes.
 
-int Complain(const absl::Status& status, int exit_status) {
-  absl::FPrintF(stderr, "vrnic: %s\n", status.message());
-  return exit_status;
-}
-
-int Print(const absl::StatusOr<std::string>& text) {
-  if (!text.ok()) return Complain(text.status(), kExitFailure);
-  if (fputs(text->c_str(), stdout) >= 0 && fflush(stdout) == 0) return 0;
-  return Complain(SystemError("cannot write the output"), kExitFailure);
+// Lets the options of `vrnic` itself stand after any subcommand but `run`.
+void AcceptGlobalOptions(CLI::App& parent) {
+  for (CLI::App* command : parent.get_subcommands({})) {
+    if (command->get_name() != "run") AcceptGlobalOptions(*command->fallthrough());
+  }
 }
 
 absl::StatusOr<std::string> DescribeEnvironment(bool json) {
@@ -44,14 +42,14 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "vrnic " VRNIC_VERSION);
     app_.require_subcommand(1);
+    AddServerOptions(app_);
     AddRun();
     AddQuery(app_, "env", "Print the variables that put a shell's programs on vrnic",
              [this] { return DescribeEnvironment(json_); });
-    for (const Resource& resource : Resources()) AddList(resource);
-    AddDeviceShow();
+    AddDoctor();
     AddModel();
     const auto done = [this](const absl::Status& status) {
-      exit_status_ = status.ok() ? 0 : Complain(status, kExitFailure);
+      exit_status_ = status.ok() ? 0 : Complain(status);
     };
     AddTopCommand(app_, done);
     AddObserveCommands(app_, done);
@@ -59,8 +57,12 @@ class CommandLine {
                                  const std::string& description, const Answer& answer) {
       return AddQuery(parent, name, description, [this, answer] { return answer(json_); });
     };
+    AddInspectCommands(app_, add);
     AddChangeCommands(app_, add);
     AddFaultCommands(app_, add);
+    AddCompletion();
+    AddExamples(app_);
+    AcceptGlobalOptions(app_);
   }
 
   int Execute(std::span<char*> arguments) {
@@ -83,6 +85,11 @@ class CommandLine {
     run->add_option("--model", run_.daemon.models, "Add a device, such as mlx5 or mlx5:ports=2")
         ->type_name("SPEC")
         ->allow_extra_args(false);
+    run->add_option("--config", run_.daemon.config, "The daemon's configuration, in YAML")
+        ->type_name("FILE")
+        ->transform([](const std::string& path) {
+          return path.empty() ? path : std::filesystem::absolute(path).string();
+        });
     run->add_option("--shards", run_.daemon.shards, "Run the devices on this many threads")
         ->type_name("N")
         ->check(CLI::PositiveNumber);
@@ -97,8 +104,13 @@ class CommandLine {
         throw CLI::ValidationError("run", "give the command after `--`: vrnic run -- COMMAND...");
       }
       if (!run->remaining().empty()) throw CLI::ExtrasError(run->remaining());
+      if (std::ranges::count(app_.parse_order(), app_.get_option("--server")) != 0) {
+        throw CLI::ValidationError("run",
+                                   "programs run on a daemon of this machine, not on --server");
+      }
       const absl::StatusOr<int> status = Run(run_);
-      exit_status_ = status.ok() ? *status : Complain(status.status(), kExitRunFailure);
+      if (!status.ok()) Complain(status.status());
+      exit_status_ = status.value_or(kExitRunFailure);
     });
   }
 
@@ -110,19 +122,20 @@ class CommandLine {
     return query;
   }
 
-  void AddList(const Resource& resource) {
-    CLI::App* noun = app_.add_subcommand(resource.name, resource.description);
-    noun->require_subcommand(1);
-    CLI::App* list = AddQuery(*noun, "list", "List them",
-                              [this, &resource] { return List(resource, device_, json_); });
-    if (resource.per_device) list->add_option("DEVICE", device_, "Only this name or id");
+  void AddDoctor() {
+    CLI::App* doctor = app_.add_subcommand("doctor", "Check the set-up, and say how to mend it");
+    doctor->add_flag("--json", json_, "Print JSON");
+    doctor->callback([this] {
+      const char* probed = getenv(kProbeVariable);
+      exit_status_ = probed != nullptr ? ProbeDevice(probed) : Doctor(json_);
+    });
   }
 
-  void AddDeviceShow() {
-    CLI::App* show =
-        AddQuery(*app_.get_subcommand("device"), "show", "Show its counters, errors and drops",
-                 [this] { return ShowDevice(device_, json_); });
-    show->add_option("DEVICE", device_, "A name or id")->required();
+  void AddCompletion() {
+    app_.add_subcommand("completion", "Print a script that completes vrnic's commands")
+        ->require_subcommand(1)
+        ->add_subcommand("bash", "For bash")
+        ->callback([this] { exit_status_ = Print(BashCompletion(app_)); });
   }
 
   void AddModel() {
@@ -138,7 +151,6 @@ class CommandLine {
   CLI::App app_{"RDMA NICs for any Linux process", "vrnic"};
   RunOptions run_;
   bool json_ = false;
-  std::string device_;
   std::string spec_;
   int exit_status_ = 0;
 };

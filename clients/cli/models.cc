@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "clients/cli/connection.h"
 #include "clients/cli/daemon_lease.h"
 #include "clients/cli/inspect.h"
 #include "proto/ipc/status.h"
@@ -12,11 +13,12 @@ namespace {
 
 absl::StatusOr<Json> ModelRecords(const std::string& spec) {
   std::unique_ptr<DaemonLease> lease;
-  absl::StatusOr<Admin> admin = Admin::Connect();
-  if (!admin.ok() || !admin->GetServer().ok()) {
+  absl::StatusOr<Admin> admin = ConnectAdmin();
+  if (RemoteServer().empty() && (!admin.ok() || !admin->GetServer().ok())) {
     VRNIC_ASSIGN_OR_RETURN(lease, DaemonLease::Private({}));
     VRNIC_ASSIGN_OR_RETURN(admin, Admin::Connect(lease->runtime_dir()));
   }
+  VRNIC_RETURN_IF_ERROR(admin.status());
   VRNIC_ASSIGN_OR_RETURN(const std::vector<v1::Model> models, admin->ListModels(spec));
   Json records = Json::array();
   for (const v1::Model& model : models) records.push_back(Record(model));

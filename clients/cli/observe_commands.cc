@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "clients/cli/connection.h"
 #include "clients/cli/inspect.h"
 #include "clients/cli/observations.h"
 #include "clients/cli/recording.h"
@@ -65,7 +66,7 @@ void StopOnSignal(const Observation<Response>& observation, const sigset_t& sign
 }
 
 absl::Status ExplainCommand(const ObserveArguments& arguments) {
-  VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
+  VRNIC_ASSIGN_OR_RETURN(const Admin admin, ConnectAdmin());
   VRNIC_ASSIGN_OR_RETURN(const auto explanations,
                          Observe(admin).Explanations(arguments.Scope(), arguments.count));
   Json records = Json::array();
@@ -88,7 +89,7 @@ absl::Status TraceCommand(const ObserveArguments& arguments) {
                              : arguments.json        ? TraceFormat::kJsonLines
                                                      : TraceFormat::kText;
   const sigset_t signals = HoldInterrupts();
-  VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
+  VRNIC_ASSIGN_OR_RETURN(const Admin admin, ConnectAdmin());
   VRNIC_ASSIGN_OR_RETURN(const auto trace, Observe(admin).Trace(request));
   VRNIC_ASSIGN_OR_RETURN(const Output output,
                          Output::Open(arguments.file.empty() ? "-" : arguments.file));
@@ -105,7 +106,7 @@ absl::Status CaptureCommand(const ObserveArguments& arguments) {
   *request.mutable_scope() = arguments.Scope();
   request.set_snap_length(arguments.snap_length);
   const sigset_t signals = HoldInterrupts();
-  VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
+  VRNIC_ASSIGN_OR_RETURN(const Admin admin, ConnectAdmin());
   VRNIC_ASSIGN_OR_RETURN(const auto capture, Observe(admin).Capture(request));
   VRNIC_ASSIGN_OR_RETURN(const Output output, Output::Open(file));
   StopOnSignal(capture, signals, "capturing");

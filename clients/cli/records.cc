@@ -110,6 +110,7 @@ Json Record(const v1::DeviceStatus& status) {
       {"fabric", device.fabric()},
       {"shard", device.shard()},
       {"port_count", device.ports_size()},
+      {"allowed_users", std::vector(status.allowed_users().begin(), status.allowed_users().end())},
       {"features", FeatureWords(device.features())},
       {"native_only_features", FeatureWords(device.native_only_features())},
       {"limits", NumberFields(device.limits())},
@@ -157,6 +158,7 @@ Json Record(const v1::Client& client) {
       {"namespace_id", client.namespace_id()},
       {"context_count", client.contexts()},
       {"listeners", std::vector(client.listeners().begin(), client.listeners().end())},
+      {"usage", SortedByName(client.usage())},
   };
 }
 
@@ -184,6 +186,32 @@ Json Record(const v1::Cq& cq) {
                                  {"completions", cq.completions()},
                                  {"overrun", cq.overrun()},
                              });
+}
+
+Json Record(const v1::Srq& srq) {
+  return OfOwner(srq.owner(), {
+                                  {"number", srq.number()},
+                                  {"capacity", srq.capacity()},
+                                  {"occupancy", srq.occupancy()},
+                                  {"max_sge", srq.max_sge()},
+                                  {"limit", srq.limit()},
+                              });
+}
+
+Json Record(const v1::Server& server) {
+  return {
+      {"version", server.version()},
+      {"pid", server.pid()},
+      {"models", std::vector(server.models().begin(), server.models().end())},
+      {"shards", server.shards()},
+      {"wire", server.wire()},
+      {"http_address", server.http_address()},
+      {"listen_address", server.listen_address()},
+      {"config_file", server.config_file()},
+      {"state_dir", server.state_dir()},
+      {"reloads", server.reloads()},
+      {"reload_error", server.reload_error()},
+  };
 }
 
 Json Record(const v1::Mr& mr) {

@@ -19,7 +19,9 @@ Json Record(const v1::Device& device, const v1::Port& port, const v1::Gid& gid);
 Json Record(const v1::Client& client);
 Json Record(const v1::Qp& qp);
 Json Record(const v1::Cq& cq);
+Json Record(const v1::Srq& srq);
 Json Record(const v1::Mr& mr);
+Json Record(const v1::Server& server);
 Json Record(const v1::Model& model);
 
 // "QP_STATE_SQ_ERROR" is "sq_error".

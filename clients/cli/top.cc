@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "clients/cli/connection.h"
 #include "clients/cli/rates.h"
 #include "clients/cli/table.h"
 #include "clients/cli/terminal.h"
@@ -143,7 +144,7 @@ bool Interact(Terminal& terminal, Json& rates, size_t& order, steady_clock::time
 }
 
 absl::Status Top(TopOptions options) {
-  VRNIC_ASSIGN_OR_RETURN(const Admin admin, Admin::Connect());
+  VRNIC_ASSIGN_OR_RETURN(const Admin admin, ConnectAdmin());
   VRNIC_ASSIGN_OR_RETURN(v1::Statistics before, admin.GetStatistics(options.request));
   const auto interval = std::chrono::duration_cast<steady_clock::duration>(
       std::chrono::duration<double>(options.interval_seconds));

@@ -11,16 +11,16 @@ namespace {
 
 using AdminStub = v1::Admin::Stub;
 
-v1::ListRequest OnlyDevice(const std::string& device) {
-  v1::ListRequest request;
+template <typename Request>
+Request OnlyDevice(const std::string& device) {
+  Request request;
   request.set_device(device);
   return request;
 }
 
 template <typename Request>
 Request AboutPort(const std::string& device, uint32_t port) {
-  Request request;
-  request.set_device(device);
+  auto request = OnlyDevice<Request>(device);
   request.set_port(port);
   return request;
 }
@@ -37,29 +37,57 @@ std::vector<Message> ToVector(google::protobuf::RepeatedPtrField<Message>* messa
   return {std::make_move_iterator(messages->begin()), std::make_move_iterator(messages->end())};
 }
 
+template <typename Request, typename Response, typename Row>
+absl::StatusOr<std::vector<Row>> AllPages(
+    const Admin& admin, absl::StatusOr<Response> (Admin::*page)(const Request&) const,
+    google::protobuf::RepeatedPtrField<Row>* (Response::*rows)(), Request request) {
+  std::vector<Row> all;
+  do {
+    VRNIC_ASSIGN_OR_RETURN(Response response, (admin.*page)(request));
+    std::ranges::move(*(response.*rows)(), std::back_inserter(all));
+    request.set_page_token(response.next_page_token());
+  } while (!request.page_token().empty());
+  return all;
+}
+
 }  // namespace
 
 struct Admin::Service {
-  explicit Service(const std::shared_ptr<grpc::Channel>& opened)
-      : channel(opened), stub(channel), faults(channel) {}
+  Service(std::shared_ptr<grpc::Channel> opened, std::string remote_address)
+      : channel(std::move(opened)),
+        stub(channel),
+        faults(channel),
+        address(std::move(remote_address)) {}
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(internal::Method<AdminStub, Request, Response> method,
                                 const Request& request) {
-    return internal::Call(stub, method, request);
+    return Advise(internal::Call(stub, method, request));
   }
 
   template <typename Request>
   absl::StatusOr<std::vector<v1::Fault>> CallFaults(
       internal::Method<v1::Faults::Stub, Request, v1::ListFaultsResponse> method,
       const Request& request) {
-    VRNIC_ASSIGN_OR_RETURN(auto list, internal::Call(faults, method, request));
+    VRNIC_ASSIGN_OR_RETURN(auto list, Advise(internal::Call(faults, method, request)));
     return ToVector(list.mutable_faults());
+  }
+
+  // The usual advice, to start a daemon, is no help with a remote one.
+  template <typename Response>
+  absl::StatusOr<Response> Advise(absl::StatusOr<Response> outcome) const {
+    const absl::Status& status = outcome.status();
+    if (address.empty() || ErrnoOf(status) != EIO || !absl::IsUnavailable(status)) return outcome;
+    return Error(ECONNREFUSED,
+                 "%s at %s; check the address, and that both ends use TLS and trust each other's "
+                 "certificate",
+                 status.message().substr(0, status.message().rfind(';')), address);
   }
 
   std::shared_ptr<grpc::Channel> channel;
   AdminStub stub;
   v1::Faults::Stub faults;
+  std::string address;  // Empty unless it is remote.
 };
 
 absl::StatusOr<Admin> Admin::Connect(std::string runtime_dir) {
@@ -67,12 +95,17 @@ absl::StatusOr<Admin> Admin::Connect(std::string runtime_dir) {
     VRNIC_ASSIGN_OR_RETURN(runtime_dir, ipc::DefaultRuntimeDir());
   }
   if (access((runtime_dir + "/" + abi::kControlSocket).c_str(), W_OK) != 0) {
-    const int error = errno;
-    return Error(error, "no vrnicd answers in %s (%s); start vrnicd, or use `vrnic run`",
-                 runtime_dir, strerror(error));
+    return ipc::NoDaemonIn(runtime_dir, errno == EACCES ? EACCES : ECONNREFUSED);
   }
   Admin admin;
-  admin.service_ = std::make_shared<Service>(v1::OpenChannel(runtime_dir));
+  admin.service_ = std::make_shared<Service>(v1::OpenChannel(runtime_dir), "");
+  return admin;
+}
+
+absl::StatusOr<Admin> Admin::Connect(const v1::Remote& remote) {
+  VRNIC_ASSIGN_OR_RETURN(const auto channel, v1::OpenChannel(remote));
+  Admin admin;
+  admin.service_ = std::make_shared<Service>(channel, remote.address);
   return admin;
 }
 
@@ -83,7 +116,8 @@ absl::StatusOr<v1::Server> Admin::GetServer() const {
 }
 
 absl::StatusOr<std::vector<v1::DeviceStatus>> Admin::ListDevices(const std::string& device) const {
-  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListDevices, OnlyDevice(device)));
+  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListDevices,
+                                                   OnlyDevice<v1::ListDevicesRequest>(device)));
   return ToVector(list.mutable_devices());
 }
 
@@ -92,24 +126,49 @@ absl::StatusOr<v1::Statistics> Admin::GetStatistics(const v1::GetStatisticsReque
 }
 
 absl::StatusOr<std::vector<v1::Client>> Admin::ListClients() const {
-  VRNIC_ASSIGN_OR_RETURN(auto list,
-                         service_->Call(&AdminStub::ListClients, v1::ListClientsRequest()));
-  return ToVector(list.mutable_clients());
+  return AllPages(*this, &Admin::ClientPage, &v1::ListClientsResponse::mutable_clients,
+                  v1::ListClientsRequest());
 }
 
 absl::StatusOr<std::vector<v1::Qp>> Admin::ListQps(const std::string& device) const {
-  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListQps, OnlyDevice(device)));
-  return ToVector(list.mutable_qps());
+  return AllPages(*this, &Admin::QpPage, &v1::ListQpsResponse::mutable_qps,
+                  OnlyDevice<v1::ListRequest>(device));
 }
 
 absl::StatusOr<std::vector<v1::Cq>> Admin::ListCqs(const std::string& device) const {
-  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListCqs, OnlyDevice(device)));
-  return ToVector(list.mutable_cqs());
+  return AllPages(*this, &Admin::CqPage, &v1::ListCqsResponse::mutable_cqs,
+                  OnlyDevice<v1::ListRequest>(device));
+}
+
+absl::StatusOr<std::vector<v1::Srq>> Admin::ListSrqs(const std::string& device) const {
+  return AllPages(*this, &Admin::SrqPage, &v1::ListSrqsResponse::mutable_srqs,
+                  OnlyDevice<v1::ListRequest>(device));
 }
 
 absl::StatusOr<std::vector<v1::Mr>> Admin::ListMrs(const std::string& device) const {
-  VRNIC_ASSIGN_OR_RETURN(auto list, service_->Call(&AdminStub::ListMrs, OnlyDevice(device)));
-  return ToVector(list.mutable_mrs());
+  return AllPages(*this, &Admin::MrPage, &v1::ListMrsResponse::mutable_mrs,
+                  OnlyDevice<v1::ListRequest>(device));
+}
+
+absl::StatusOr<v1::ListClientsResponse> Admin::ClientPage(
+    const v1::ListClientsRequest& request) const {
+  return service_->Call(&AdminStub::ListClients, request);
+}
+
+absl::StatusOr<v1::ListQpsResponse> Admin::QpPage(const v1::ListRequest& request) const {
+  return service_->Call(&AdminStub::ListQps, request);
+}
+
+absl::StatusOr<v1::ListCqsResponse> Admin::CqPage(const v1::ListRequest& request) const {
+  return service_->Call(&AdminStub::ListCqs, request);
+}
+
+absl::StatusOr<v1::ListSrqsResponse> Admin::SrqPage(const v1::ListRequest& request) const {
+  return service_->Call(&AdminStub::ListSrqs, request);
+}
+
+absl::StatusOr<v1::ListMrsResponse> Admin::MrPage(const v1::ListRequest& request) const {
+  return service_->Call(&AdminStub::ListMrs, request);
 }
 
 absl::StatusOr<v1::Port> Admin::SetPortState(const std::string& device, uint32_t port,
@@ -140,10 +199,24 @@ absl::StatusOr<v1::Port> Admin::DeleteGid(const std::string& device, uint32_t po
   return service_->Call(&AdminStub::DeleteGid, request);
 }
 
+absl::StatusOr<v1::Client> Admin::DisconnectClient(uint32_t id) const {
+  v1::DisconnectClientRequest request;
+  request.set_id(id);
+  return service_->Call(&AdminStub::DisconnectClient, request);
+}
+
+absl::StatusOr<v1::DeviceStatus> Admin::CreateDevice(
+    const std::string& spec, const std::string& name,
+    const std::vector<std::string>& allowed_users) const {
+  v1::CreateDeviceRequest request;
+  request.set_model(spec);
+  request.set_name(name);
+  request.mutable_allowed_users()->Add(allowed_users.begin(), allowed_users.end());
+  return service_->Call(&AdminStub::CreateDevice, request);
+}
+
 absl::StatusOr<v1::DeviceStatus> Admin::DeleteDevice(const std::string& device) const {
-  v1::DeleteDeviceRequest request;
-  request.set_device(device);
-  return service_->Call(&AdminStub::DeleteDevice, request);
+  return service_->Call(&AdminStub::DeleteDevice, OnlyDevice<v1::DeleteDeviceRequest>(device));
 }
 
 absl::StatusOr<std::vector<v1::Qp>> Admin::SetQpPaused(const std::string& device, uint32_t qp,

@@ -1,23 +1,19 @@
 #include "daemon/control/admin_changes.h"
 
+#include <algorithm>
+
 #include "daemon/control/admin_records.h"
 #include "daemon/control/conversions.h"
+#include "daemon/control/users.h"
 
 namespace vrnic::daemon::admin {
 namespace {
-
-absl::StatusOr<std::shared_ptr<HostedDevice>> SelectOne(Inventory& inventory,
-                                                        const std::string& id_or_name) {
-  VRNIC_ASSIGN_OR_RETURN(const Devices devices, inventory.Select(id_or_name));
-  if (!id_or_name.empty() && devices.size() == 1) return devices.front();
-  return Error(EINVAL, "'%s' does not name exactly one device; give its id", id_or_name);
-}
 
 // Runs `change` with the shard held, and describes the port afterwards.
 template <typename Request>
 absl::Status ChangePort(Inventory& inventory, const Request& request, v1::Port& response,
                         absl::FunctionRef<absl::Status(HostedDevice&, Port&)> change) {
-  VRNIC_ASSIGN_OR_RETURN(const auto hosted, SelectOne(inventory, request.device()));
+  VRNIC_ASSIGN_OR_RETURN(const auto hosted, inventory.SelectOne(request.device()));
   const Shard::Hold hold(hosted->shard());
   VRNIC_ASSIGN_OR_RETURN(Port * port, hosted->device().FindPort(request.port()));
   VRNIC_RETURN_IF_ERROR(change(*hosted, *port));
@@ -62,27 +58,40 @@ absl::Status DeleteGid(Inventory& inventory, const v1::GidRequest& request, v1::
   });
 }
 
-void RemoveDevice(HostedDevice& hosted, CmHost& cm) {
-  // First while the device can still tell the ids' peers, and then for ids that came meanwhile.
-  CmHost::Hold(cm)->RemoveDevice(hosted.description().id);
-  hosted.Remove();
-  CmHost::Hold(cm)->RemoveDevice(hosted.description().id);
+absl::Status CreateDevice(const Served& served, const v1::CreateDeviceRequest& request,
+                          v1::DeviceStatus& response) {
+  DevicePlan plan{.name = request.name()};
+  VRNIC_ASSIGN_OR_RETURN(plan.spec, DeviceSpec::Parse(request.model()));
+  for (const std::string& user : request.allowed_users()) {
+    VRNIC_ASSIGN_OR_RETURN(plan.allowed_users.emplace_back(), FindUser(user));
+  }
+  VRNIC_ASSIGN_OR_RETURN(const auto device, served.devices.Create(std::move(plan)));
+  response = StatusRecord(*device, served.inventory.Plans());
+  return absl::OkStatus();
 }
 
-absl::Status DeleteDevice(Inventory& inventory, CmHost& cm, const v1::DeleteDeviceRequest& request,
+absl::Status DeleteDevice(const Served& served, const v1::DeleteDeviceRequest& request,
                           v1::DeviceStatus& response) {
-  VRNIC_ASSIGN_OR_RETURN(const auto hosted, SelectOne(inventory, request.device()));
-  {
-    const Shard::Hold hold(hosted->shard());
-    response = StatusRecord(hosted->device());
+  return served.devices.Delete(request.device(), [&](HostedDevice& device) {
+    response = StatusRecord(device, served.inventory.Plans());
+  });
+}
+
+absl::Status DisconnectClient(ClientRegistry& clients, const v1::DisconnectClientRequest& request,
+                              v1::Client& response) {
+  for (const auto& client : clients.All()) {
+    if (client->identity().id != request.id()) continue;
+    response = ClientRecord(*client);
+    if (clients.Disconnect(*client)) return absl::OkStatus();
+    return Error(ETIMEDOUT, "client %d is cut off, but its objects wait for memory that is stuck",
+                 request.id());
   }
-  RemoveDevice(*hosted, cm);
-  return absl::OkStatus();
+  return Error(ENOENT, "there is no client %d", request.id());
 }
 
 absl::Status SetQpsPaused(Inventory& inventory, const v1::SetQpsPausedRequest& request,
                           v1::ListQpsResponse& response) {
-  VRNIC_ASSIGN_OR_RETURN(const auto hosted, SelectOne(inventory, request.device()));
+  VRNIC_ASSIGN_OR_RETURN(const auto hosted, inventory.SelectOne(request.device()));
   const Shard::Hold hold(hosted->shard());
   Device& device = hosted->device();
   if (request.has_qp()) {
@@ -99,6 +108,8 @@ absl::Status SetQpsPaused(Inventory& inventory, const v1::SetQpsPausedRequest& r
   for (const auto& [number, qp] : device.qps()) {
     if (qp->Uses(*cq)) *response.add_qps() = QpRecord(*qp);
   }
+  std::sort(response.mutable_qps()->pointer_begin(), response.mutable_qps()->pointer_end(),
+            [](const v1::Qp* a, const v1::Qp* b) { return a->number() < b->number(); });
   return absl::OkStatus();
 }
 

@@ -5,7 +5,7 @@
 #include "daemon/control/cm_conversions.h"
 #include "daemon/control/conversions.h"
 #include "daemon/verbs/context.h"
-#include "daemon/verbs/memory_region.h"
+#include "daemon/verbs/shared_receive_queue.h"
 #include "proto/vrnic/v1/enums.h"
 
 namespace vrnic::daemon {
@@ -31,8 +31,14 @@ void ListCauses(const std::array<Counter, kCount>& counters,
 
 }  // namespace
 
-v1::DeviceStatus StatusRecord(const Device& device) {
+v1::DeviceStatus StatusRecord(HostedDevice& hosted, const DevicePlans& plans) {
   v1::DeviceStatus status;
+  const auto plan = std::ranges::find(plans, hosted.description().name, &DevicePlan::name);
+  if (plan != plans.end()) {
+    status.mutable_allowed_users()->Add(plan->allowed_users.begin(), plan->allowed_users.end());
+  }
+  const Shard::Hold hold(hosted.shard());
+  const Device& device = hosted.device();
   *status.mutable_device() = ToMessage(device);
   const auto list = [&](const auto& fields) {
     for (const auto& field : fields) {
@@ -70,39 +76,58 @@ v1::Qp QpRecord(const QueuePair& qp) {
   return out;
 }
 
-void Describe(Device& device, v1::ListDevicesResponse& response) {
-  *response.add_devices() = StatusRecord(device);
-}
-
-void Describe(Device& device, v1::ListQpsResponse& response) {
-  for (const auto& [number, qp] : device.qps()) *response.add_qps() = QpRecord(*qp);
-}
-
-void Describe(Device& device, v1::ListCqsResponse& response) {
-  for (const auto& [number, cq] : device.cqs()) {
-    v1::Cq& out = *response.add_cqs();
-    *out.mutable_owner() = OwnerOf(*cq);
-    out.set_number(number);
-    out.set_capacity(cq->capacity());
-    out.set_occupancy(std::min(cq->occupancy(), cq->capacity()));
-    out.set_completions(cq->produced());
-    out.set_overrun(cq->overrun());
+v1::Client ClientRecord(Client& client) {
+  const ClientIdentity& identity = client.identity();
+  v1::Client out;
+  out.set_id(identity.id);
+  out.set_name(identity.name);
+  out.set_pid(identity.pid);
+  out.set_uid(identity.uid);
+  out.set_namespace_id(identity.namespace_id);
+  out.set_contexts(client.context_count());
+  for (const SocketAddress& address : client.cm_channels().Listeners()) {
+    out.add_listeners(address.ToString());
   }
+  for (size_t i = 0; i < std::size(kQuotaNames); ++i) {
+    (*out.mutable_usage())[kQuotaNames[i]] = client.account().used(static_cast<Quota>(i));
+  }
+  return out;
 }
 
-void Describe(Device& device, v1::ListMrsResponse& response) {
-  for (const auto& [index, grant] : device.keys()) {
-    if (grant->owner->kind() != MemoryRegion::kKind) continue;
-    v1::Mr& out = *response.add_mrs();
-    *out.mutable_owner() = OwnerOf(*grant->owner);
-    out.set_key(static_cast<uint32_t>(grant->key));
-    out.set_valid(grant->region != nullptr);
-    if (!out.valid()) continue;
-    out.set_address(static_cast<uint64_t>(grant->region->start()));
-    out.set_length(grant->length);
-    *out.mutable_access() = v1::ToProto(grant->access);
-    out.set_shared_bytes(grant->region->shared_bytes());
-  }
+v1::Cq CqRecord(CompletionQueue& cq) {
+  v1::Cq out;
+  *out.mutable_owner() = OwnerOf(cq);
+  out.set_number(cq.number());
+  out.set_capacity(cq.capacity());
+  out.set_occupancy(std::min(cq.occupancy(), cq.capacity()));
+  out.set_completions(cq.produced());
+  out.set_overrun(cq.overrun());
+  return out;
+}
+
+v1::Srq SrqRecord(SharedReceiveQueue& srq) {
+  v1::Srq out;
+  *out.mutable_owner() = OwnerOf(srq);
+  out.set_number(srq.number());
+  out.set_capacity(srq.max_wr());
+  out.set_occupancy(srq.Measure().occupancy);
+  out.set_max_sge(srq.max_sge());
+  out.set_limit(srq.limit());
+  return out;
+}
+
+v1::Mr MrRecord(const MemoryRegion& mr) {
+  const Grant& grant = mr.grant();
+  v1::Mr out;
+  *out.mutable_owner() = OwnerOf(mr);
+  out.set_key(static_cast<uint32_t>(grant.key));
+  out.set_valid(grant.region != nullptr);
+  if (!out.valid()) return out;
+  out.set_address(static_cast<uint64_t>(grant.region->start()));
+  out.set_length(grant.length);
+  *out.mutable_access() = v1::ToProto(grant.access);
+  out.set_shared_bytes(grant.region->shared_bytes());
+  return out;
 }
 
 }  // namespace vrnic::daemon

@@ -1,19 +1,21 @@
-// Objects as the Admin service shows them. These need the device's shard held.
+// Objects as the Admin service shows them.
 #pragma once
 
-#include "daemon/verbs/device.h"
+#include "daemon/control/client.h"
+#include "daemon/verbs/memory_region.h"
 #include "daemon/verbs/queue_pair.h"
 #include "vrnic/v1/admin.pb.h"
 
 namespace vrnic::daemon {
 
-v1::DeviceStatus StatusRecord(const Device& device);
-v1::Qp QpRecord(const QueuePair& qp);
+// These two need no shard held.
+v1::DeviceStatus StatusRecord(HostedDevice& hosted, const DevicePlans& plans);
+v1::Client ClientRecord(Client& client);
 
-// Each adds all that the device has of its kind.
-void Describe(Device& device, v1::ListDevicesResponse& response);
-void Describe(Device& device, v1::ListQpsResponse& response);
-void Describe(Device& device, v1::ListCqsResponse& response);
-void Describe(Device& device, v1::ListMrsResponse& response);
+// These need the object's shard held.
+v1::Qp QpRecord(const QueuePair& qp);
+v1::Cq CqRecord(CompletionQueue& cq);
+v1::Srq SrqRecord(SharedReceiveQueue& srq);
+v1::Mr MrRecord(const MemoryRegion& mr);
 
 }  // namespace vrnic::daemon

@@ -1,8 +1,7 @@
-#include <algorithm>
-
 #include "daemon/control/admin_changes.h"
-#include "daemon/control/admin_records.h"
+#include "daemon/control/admin_lists.h"
 #include "daemon/control/conversions.h"
+#include "daemon/control/log.h"
 #include "daemon/control/services.h"
 #include "daemon/control/statistics.h"
 #include "vrnic/v1/admin.grpc.pb.h"
@@ -25,77 +24,71 @@ absl::Status DescribeModels(const std::string& only, v1::ListModelsResponse& res
   return absl::OkStatus();
 }
 
-template <typename Row>
-void SortRows(google::protobuf::RepeatedPtrField<Row>& rows, uint32_t (Row::*number)() const) {
-  std::sort(rows.pointer_begin(), rows.pointer_end(), [number](const Row* a, const Row* b) {
-    return std::pair(a->owner().device_id(), (a->*number)()) <
-           std::pair(b->owner().device_id(), (b->*number)());
-  });
+// Ends a call that changes something, and logs the change.
+grpc::Status Audit(grpc::ServerContext& call, const char* method,
+                   const google::protobuf::Message& request, const absl::Status& status) {
+  if (status.ok()) {
+    LogEvent(LogLevel::kInfo, "admin_change", "made a change",
+             {{"method", method}, {"request", request.ShortDebugString()}, {"peer", call.peer()}});
+  }
+  return Finish(call, status);
 }
 
 class AdminService final : public v1::Admin::Service {
  public:
-  AdminService(Inventory& inventory, ClientRegistry& clients, CmHost& cm, std::string http_address)
-      : inventory_(inventory), clients_(clients), cm_(cm), http_address_(std::move(http_address)) {}
+  explicit AdminService(const Served& served) : served_(served) {}
 
   grpc::Status GetServer(grpc::ServerContext* /*call*/, const v1::GetServerRequest* /*request*/,
                          v1::Server* response) override {
+    const ServerStatus::Facts facts = served_.status.Get();
     response->set_version(VRNIC_VERSION);
     response->set_pid(getpid());
-    response->set_http_address(http_address_);
-    response->set_wire(inventory_.wire());
-    response->set_shards(inventory_.shards());
-    for (const DeviceSpec& spec : inventory_.specs()) response->add_models(spec.text);
+    response->set_http_address(facts.http_address);
+    response->set_listen_address(facts.listen_address);
+    response->set_config_file(facts.config_file);
+    response->set_state_dir(facts.state_dir);
+    response->set_reloads(facts.reloads);
+    response->set_reload_error(facts.reload_error);
+    response->set_wire(served_.inventory.wire());
+    response->set_shards(served_.inventory.shards());
+    for (const DevicePlan& plan : served_.inventory.Plans()) response->add_models(plan.spec.text);
     return grpc::Status::OK;
   }
 
-  grpc::Status ListDevices(grpc::ServerContext* call, const v1::ListRequest* request,
+  grpc::Status ListDevices(grpc::ServerContext* call, const v1::ListDevicesRequest* request,
                            v1::ListDevicesResponse* response) override {
-    return Finish(*call, List(*request, *response));
+    return Finish(*call, admin::List(served_.inventory, *request, *response));
   }
 
   grpc::Status GetStatistics(grpc::ServerContext* call, const v1::GetStatisticsRequest* request,
                              v1::Statistics* response) override {
-    return Finish(*call, daemon::GetStatistics(inventory_, clients_, *request, *response));
+    return Finish(*call,
+                  daemon::GetStatistics(served_.inventory, served_.clients, *request, *response));
   }
 
-  grpc::Status ListClients(grpc::ServerContext* /*call*/, const v1::ListClientsRequest* /*request*/,
+  grpc::Status ListClients(grpc::ServerContext* call, const v1::ListClientsRequest* request,
                            v1::ListClientsResponse* response) override {
-    for (const auto& client : clients_.All()) {
-      const ClientIdentity& identity = client->identity();
-      v1::Client& out = *response->add_clients();
-      out.set_id(identity.id);
-      out.set_name(identity.name);
-      out.set_pid(identity.pid);
-      out.set_uid(identity.uid);
-      out.set_namespace_id(identity.namespace_id);
-      out.set_contexts(client->context_count());
-      for (const SocketAddress& address : client->cm_channels().Listeners()) {
-        out.add_listeners(address.ToString());
-      }
-    }
-    return grpc::Status::OK;
+    return Finish(*call, admin::List(served_.clients, *request, *response));
   }
 
   grpc::Status ListQps(grpc::ServerContext* call, const v1::ListRequest* request,
                        v1::ListQpsResponse* response) override {
-    const absl::Status status = List(*request, *response);
-    SortRows(*response->mutable_qps(), &v1::Qp::number);
-    return Finish(*call, status);
+    return Finish(*call, admin::List(served_.inventory, *request, *response));
   }
 
   grpc::Status ListCqs(grpc::ServerContext* call, const v1::ListRequest* request,
                        v1::ListCqsResponse* response) override {
-    const absl::Status status = List(*request, *response);
-    SortRows(*response->mutable_cqs(), &v1::Cq::number);
-    return Finish(*call, status);
+    return Finish(*call, admin::List(served_.inventory, *request, *response));
+  }
+
+  grpc::Status ListSrqs(grpc::ServerContext* call, const v1::ListRequest* request,
+                        v1::ListSrqsResponse* response) override {
+    return Finish(*call, admin::List(served_.inventory, *request, *response));
   }
 
   grpc::Status ListMrs(grpc::ServerContext* call, const v1::ListRequest* request,
                        v1::ListMrsResponse* response) override {
-    const absl::Status status = List(*request, *response);
-    SortRows(*response->mutable_mrs(), &v1::Mr::key);
-    return Finish(*call, status);
+    return Finish(*call, admin::List(served_.inventory, *request, *response));
   }
 
   grpc::Status ListModels(grpc::ServerContext* call, const v1::ListModelsRequest* request,
@@ -105,58 +98,58 @@ class AdminService final : public v1::Admin::Service {
 
   grpc::Status SetPortState(grpc::ServerContext* call, const v1::SetPortStateRequest* request,
                             v1::Port* response) override {
-    return Finish(*call, admin::SetPortState(inventory_, *request, *response));
+    return Audit(*call, __func__, *request,
+                 admin::SetPortState(served_.inventory, *request, *response));
   }
 
   grpc::Status SetPortMtu(grpc::ServerContext* call, const v1::SetPortMtuRequest* request,
                           v1::Port* response) override {
-    return Finish(*call, admin::SetPortMtu(inventory_, *request, *response));
+    return Audit(*call, __func__, *request,
+                 admin::SetPortMtu(served_.inventory, *request, *response));
   }
 
   grpc::Status AddGid(grpc::ServerContext* call, const v1::GidRequest* request,
                       v1::Port* response) override {
-    return Finish(*call, admin::AddGid(inventory_, *request, *response));
+    return Audit(*call, __func__, *request, admin::AddGid(served_.inventory, *request, *response));
   }
 
   grpc::Status DeleteGid(grpc::ServerContext* call, const v1::GidRequest* request,
                          v1::Port* response) override {
-    return Finish(*call, admin::DeleteGid(inventory_, *request, *response));
+    return Audit(*call, __func__, *request,
+                 admin::DeleteGid(served_.inventory, *request, *response));
+  }
+
+  grpc::Status CreateDevice(grpc::ServerContext* call, const v1::CreateDeviceRequest* request,
+                            v1::DeviceStatus* response) override {
+    return Audit(*call, __func__, *request, admin::CreateDevice(served_, *request, *response));
   }
 
   grpc::Status DeleteDevice(grpc::ServerContext* call, const v1::DeleteDeviceRequest* request,
                             v1::DeviceStatus* response) override {
-    return Finish(*call, admin::DeleteDevice(inventory_, cm_, *request, *response));
+    return Audit(*call, __func__, *request, admin::DeleteDevice(served_, *request, *response));
   }
 
   grpc::Status SetQpsPaused(grpc::ServerContext* call, const v1::SetQpsPausedRequest* request,
                             v1::ListQpsResponse* response) override {
-    const absl::Status status = admin::SetQpsPaused(inventory_, *request, *response);
-    SortRows(*response->mutable_qps(), &v1::Qp::number);
-    return Finish(*call, status);
+    return Audit(*call, __func__, *request,
+                 admin::SetQpsPaused(served_.inventory, *request, *response));
+  }
+
+  grpc::Status DisconnectClient(grpc::ServerContext* call,
+                                const v1::DisconnectClientRequest* request,
+                                v1::Client* response) override {
+    return Audit(*call, __func__, *request,
+                 admin::DisconnectClient(served_.clients, *request, *response));
   }
 
  private:
-  template <typename Response>
-  absl::Status List(const v1::ListRequest& request, Response& response) {
-    VRNIC_ASSIGN_OR_RETURN(const Devices devices, inventory_.Select(request.device()));
-    for (const auto& device : devices) {
-      const Shard::Hold hold(device->shard());
-      Describe(device->device(), response);
-    }
-    return absl::OkStatus();
-  }
-
-  Inventory& inventory_;
-  ClientRegistry& clients_;
-  CmHost& cm_;
-  std::string http_address_;
+  const Served served_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAdminService(Inventory& inventory, ClientRegistry& clients,
-                                                CmHost& cm, std::string http_address) {
-  return std::make_unique<AdminService>(inventory, clients, cm, std::move(http_address));
+std::unique_ptr<grpc::Service> MakeAdminService(const Served& served) {
+  return std::make_unique<AdminService>(served);
 }
 
 }  // namespace vrnic::daemon

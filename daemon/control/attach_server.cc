@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "absl/strings/ascii.h"
+#include "daemon/control/log.h"
 #include "daemon/control/observed_calls.h"
 #include "proto/abi/attach.h"
 #include "proto/ipc/unix_socket.h"
@@ -35,14 +36,15 @@ bool IsPidfd(int fd) {
 
 class AttachConnection {
  public:
-  AttachConnection(ipc::UniqueFd socket, Inventory& inventory, ClientRegistry& clients)
-      : socket_(std::move(socket)), inventory_(inventory), clients_(clients) {}
+  AttachConnection(ipc::UniqueFd socket, uid_t user, Inventory& inventory, ClientRegistry& clients)
+      : socket_(std::move(socket)), user_(user), inventory_(inventory), clients_(clients) {}
 
   void Serve(int stop) {
     while (AwaitRequest(stop) && Answer()) {
     }
     if (entry_.client == nullptr) return;
-    spdlog::debug("client {} has gone", entry_.client->identity().id);
+    LogEvent(LogLevel::kDebug, "client_gone", "a client has gone",
+             {{"client", entry_.client->identity().id}});
     clients_.Remove(entry_);
   }
 
@@ -122,26 +124,26 @@ class AttachConnection {
     if (process.valid() && !IsPidfd(process.get())) {
       return Error(EINVAL, "the process descriptor is not a pidfd");
     }
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
     ClientIdentity identity{
-        .name = PrintableName(hello), .pid = hello.pid, .uid = peer.uid, .runs = hello.runs};
+        .name = PrintableName(hello), .pid = hello.pid, .uid = user_, .runs = hello.runs};
     VRNIC_ASSIGN_OR_RETURN(auto memory, ClientMemory::Create(take(abi::kHelloMemory)));
     VRNIC_ASSIGN_OR_RETURN(identity.namespace_id,
                            inventory_.Join({take(abi::kHelloNamespace), take(abi::kHelloRoutes),
                                             take(abi::kHelloUdpIpv4), take(abi::kHelloUdpIpv6)}));
     process_ = std::move(process);
-    entry_ = clients_.Add(identity, std::move(memory));
+    entry_ = clients_.Add(identity, std::move(memory), socket_.get());
     reply.result = entry_.client->identity().id;
     reply.checked = entry_.client->auditor() != nullptr ? 1 : 0;
     reply.namespace_id = identity.namespace_id;
     entry_.token.copy(reply.token, sizeof reply.token - 1);
-    spdlog::debug("client {} is {} (pid {})", reply.result, identity.name, identity.pid);
+    LogEvent(
+        LogLevel::kDebug, "client_attached", "a client has attached",
+        {{"client", reply.result}, {"name", identity.name}, {"pid", identity.pid}, {"uid", user_}});
     return absl::OkStatus();
   }
 
   ipc::UniqueFd socket_;
+  uid_t user_;
   ipc::UniqueFd process_;
   Inventory& inventory_;
   ClientRegistry& clients_;
@@ -151,36 +153,24 @@ class AttachConnection {
 }  // namespace
 
 AttachServer::AttachServer(ipc::UniqueFd listener, Inventory& inventory, ClientRegistry& clients)
-    : listener_(std::move(listener)),
-      stop_(eventfd(0, EFD_CLOEXEC)),
-      inventory_(inventory),
-      clients_(clients),
-      acceptor_(&AttachServer::Accept, this) {}
+    : stop_(eventfd(0, EFD_CLOEXEC)), inventory_(inventory), clients_(clients) {
+  acceptor_.emplace(std::move(listener), /*flags=*/0, std::bind_front(&AttachServer::Admit, this));
+}
 
 bool AttachServer::Stop() {
+  acceptor_.reset();
   eventfd_write(stop_.get(), 1);
-  if (acceptor_.joinable()) acceptor_.join();
-  listener_.Reset();
   return connections_.Await(std::chrono::seconds(5));
 }
 
-void AttachServer::Accept() {
-  pollfd watched[] = {{listener_.get(), POLLIN}, {stop_.get(), POLLIN}};
-  while (TEMP_FAILURE_RETRY(poll(watched, std::size(watched), -1)) > 0 && watched[1].revents == 0) {
-    ipc::UniqueFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket.valid()) {
-      spdlog::error("{}", std::string(SystemError("cannot accept a client").message()));
-      poll(&watched[1], 1, 200);
-      continue;
-    }
-    // A client that never reads its replies is dropped.
-    const timeval patience{.tv_sec = 2};
-    setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    auto serve = [connection = AttachConnection(std::move(socket), inventory_, clients_),
-                  stop = stop_.get()]() mutable { connection.Serve(stop); };
-    if (connections_.size() >= kMostConnections || !connections_.Start(std::move(serve))) {
-      spdlog::error("turned a client away: {} are connected", connections_.size());
-    }
+void AttachServer::Admit(ipc::UniqueFd socket, uid_t user) {
+  // A client that never reads its replies is dropped.
+  const timeval patience{.tv_sec = 2};
+  setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  auto serve = [connection = AttachConnection(std::move(socket), user, inventory_, clients_),
+                stop = stop_.get()]() mutable { connection.Serve(stop); };
+  if (connections_.size() >= kMostConnections || !connections_.Start(std::move(serve))) {
+    spdlog::error("turned a client away: {} are connected", connections_.size());
   }
 }
 

@@ -1,8 +1,9 @@
 // Serves the attach socket of proto/abi/attach.h.
 #pragma once
 
-#include <thread>
+#include <optional>
 
+#include "daemon/control/acceptor.h"
 #include "daemon/control/client_registry.h"
 #include "daemon/engine/thread_group.h"
 
@@ -19,14 +20,13 @@ class AttachServer {
   bool Stop();
 
  private:
-  void Accept();
+  void Admit(ipc::UniqueFd socket, uid_t user);
 
-  ipc::UniqueFd listener_;
   ipc::UniqueFd stop_;  // Readable once every thread is to end.
   Inventory& inventory_;
   ClientRegistry& clients_;
   ThreadGroup connections_;
-  std::thread acceptor_;
+  std::optional<Acceptor> acceptor_;
 };
 
 }  // namespace vrnic::daemon

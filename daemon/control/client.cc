@@ -1,6 +1,7 @@
 #include "daemon/control/client.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 namespace vrnic::daemon {
 namespace {
@@ -11,32 +12,42 @@ constexpr size_t kMostContexts = 512;
 
 }  // namespace
 
-Client::Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, Inventory& inventory,
-               Observatory& observatory)
+Client::Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, int connection,
+               Inventory& inventory, Observatory& observatory)
     : identity_(std::move(identity)),
       memory_(std::move(memory)),
       inventory_(inventory),
-      observatory_(observatory) {
+      observatory_(observatory),
+      connection_(connection) {
   if (observatory.checks().Watches(identity_)) {
     auditor_ = std::make_unique<Auditor>(observatory.checks(), memory_);
   }
 }
 
 uint32_t Client::Offer(ipc::UniqueFd descriptor) {
-  const std::lock_guard lock(offers_mutex_);
+  const std::lock_guard lock(attach_mutex_);
   if (offers_.size() == kMostUnclaimed) offers_.erase(offers_.begin());
   offers_[++tickets_issued_] = std::move(descriptor);
   return tickets_issued_;
 }
 
 absl::StatusOr<ipc::UniqueFd> Client::Claim(uint32_t ticket) {
-  const std::lock_guard lock(offers_mutex_);
+  const std::lock_guard lock(attach_mutex_);
   auto offer = offers_.extract(ticket);
   if (!offer) return Error(ENOENT, "no descriptor waits under ticket %d", ticket);
   return std::move(offer.mapped());
 }
 
+void Client::HangUp() {
+  const std::lock_guard lock(attach_mutex_);
+  if (connection_ >= 0) shutdown(connection_, SHUT_RDWR);
+}
+
 void Client::End() {
+  {
+    const std::lock_guard lock(attach_mutex_);
+    connection_ = -1;
+  }
   const std::lock_guard lock(call_mutex_);
   ended_ = true;
   if (auditor_ != nullptr) {
@@ -46,9 +57,9 @@ void Client::End() {
     }
   }
   cm_channels_.CloseAll();
+  account().Subtract(Quota::kContexts, contexts_.size());
   contexts_.clear();
   closed_event_writers_.clear();
-  context_count_ = 0;
   inventory_.Leave(identity_.namespace_id);
 }
 
@@ -61,13 +72,15 @@ std::optional<std::unique_lock<std::mutex>> Client::BeginCall() {
 absl::StatusOr<uint32_t> Client::OpenContext(std::shared_ptr<HostedDevice> device,
                                              const RingFormat& format,
                                              HostedContext::Descriptors& descriptors) {
+  VRNIC_RETURN_IF_ERROR(inventory_.CheckUser(device->description().name, identity_.uid));
+  VRNIC_RETURN_IF_ERROR(account().CheckRoom(Quota::kContexts));
   if (contexts_.size() == kMostContexts) {
     return Error(ENOMEM, "a client may have %d contexts open at most", kMostContexts);
   }
   VRNIC_ASSIGN_OR_RETURN(auto context,
                          HostedContext::Open(std::move(device), identity_, format, descriptors));
   contexts_[++contexts_opened_] = std::move(context);
-  ++context_count_;
+  account().Add(Quota::kContexts);
   return contexts_opened_;
 }
 
@@ -86,7 +99,7 @@ absl::Status Client::CloseContext(uint32_t id) {
     }
   }
   contexts_.erase(id);
-  --context_count_;
+  account().Subtract(Quota::kContexts);
   return absl::OkStatus();
 }
 

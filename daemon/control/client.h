@@ -1,7 +1,6 @@
 // An attached process, and all that it owns.
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -40,8 +39,9 @@ struct RememberedCall {
 
 class Client {
  public:
-  Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, Inventory& inventory,
-         Observatory& observatory);
+  // `connection` is its attach socket, which stays open until End has returned.
+  Client(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, int connection,
+         Inventory& inventory, Observatory& observatory);
 
   const ClientIdentity& identity() const { return identity_; }
   const std::shared_ptr<ClientMemory>& memory() const { return memory_; }
@@ -49,12 +49,15 @@ class Client {
   Observatory& observatory() const { return observatory_; }
   // Null unless the client is being checked. It needs the call lock.
   Auditor* auditor() const { return auditor_.get(); }
-  uint32_t context_count() const { return context_count_; }
+  Account& account() const { return *identity_.account; }
+  uint32_t context_count() const { return account().used(Quota::kContexts); }
 
   // Keeps a descriptor until the client claims it on the attach socket, and returns its ticket.
   uint32_t Offer(ipc::UniqueFd descriptor);
   absl::StatusOr<ipc::UniqueFd> Claim(uint32_t ticket);
 
+  // Shuts its connection, whose thread then ends it.
+  void HangUp();
   // Frees everything, after any call that is under way.
   void End();
 
@@ -82,7 +85,8 @@ class Client {
   Observatory& observatory_;
   std::unique_ptr<Auditor> auditor_;
 
-  std::mutex offers_mutex_;
+  std::mutex attach_mutex_;
+  int connection_;
   std::map<uint32_t, ipc::UniqueFd> offers_;
   uint32_t tickets_issued_ = 0;
 
@@ -91,7 +95,6 @@ class Client {
   std::map<uint32_t, std::unique_ptr<HostedContext>> contexts_;
   std::vector<ipc::UniqueFd> closed_event_writers_;
   uint32_t contexts_opened_ = 0;
-  std::atomic<uint32_t> context_count_ = 0;
   CmChannels cm_channels_{identity_.id, identity_.namespace_id, identity_.uid};
   RememberedCall last_call_;
   std::string last_refusal_;

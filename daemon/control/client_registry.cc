@@ -19,11 +19,12 @@ std::string NewToken() {
 }  // namespace
 
 ClientRegistry::Entry ClientRegistry::Add(ClientIdentity identity,
-                                          std::shared_ptr<ClientMemory> memory) {
+                                          std::shared_ptr<ClientMemory> memory, int connection) {
   const std::lock_guard lock(mutex_);
   identity.id = ++clients_added_;
+  identity.account->SetQuotas(quotas_);
   Entry entry{NewToken(), std::make_shared<Client>(std::move(identity), std::move(memory),
-                                                   inventory_, observatory_)};
+                                                   connection, inventory_, observatory_)};
   clients_[entry.token] = entry.client;
   return entry;
 }
@@ -32,7 +33,23 @@ void ClientRegistry::Remove(const Entry& entry) {
   entry.client->End();
   const std::lock_guard lock(mutex_);
   clients_.erase(entry.token);
+  removed_.notify_all();
   if (clients_.empty()) on_empty_();
+}
+
+bool ClientRegistry::Disconnect(Client& client) {
+  client.HangUp();
+  std::unique_lock lock(mutex_);
+  return removed_.wait_for(lock, std::chrono::seconds(10), [&] {
+    return std::ranges::none_of(clients_,
+                                [&](const auto& each) { return each.second.get() == &client; });
+  });
+}
+
+void ClientRegistry::SetQuotas(const Quotas& quotas) {
+  const std::lock_guard lock(mutex_);
+  quotas_ = quotas;
+  for (const auto& [token, client] : clients_) client->account().SetQuotas(quotas);
 }
 
 std::shared_ptr<Client> ClientRegistry::Find(const std::string& token) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -24,9 +25,13 @@ class ClientRegistry {
       : inventory_(inventory), observatory_(observatory), on_empty_(std::move(on_empty)) {}
 
   // The client has joined its namespace already. Its id is chosen here.
-  Entry Add(ClientIdentity identity, std::shared_ptr<ClientMemory> memory);
+  Entry Add(ClientIdentity identity, std::shared_ptr<ClientMemory> memory, int connection);
   // Frees all that the client owned.
   void Remove(const Entry& entry);
+  // Has a client removed, and waits a while for that. False if it is stuck.
+  bool Disconnect(Client& client);
+  // For every client, now and to come.
+  void SetQuotas(const Quotas& quotas);
 
   // Null for a token that is unknown, or whose client has gone.
   std::shared_ptr<Client> Find(const std::string& token) const;
@@ -45,7 +50,9 @@ class ClientRegistry {
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<Client>> clients_;
+  std::condition_variable removed_;
   uint32_t clients_added_ = 0;
+  Quotas quotas_;
 };
 
 }  // namespace vrnic::daemon

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "daemon/control/admin_changes.h"
+#include "daemon/control/device_manager.h"
 #include "daemon/control/fault_checks.h"
 #include "daemon/lab/device_faults.h"
 #include "daemon/lab/fault_effects.h"
@@ -190,7 +190,7 @@ void FaultHost::TakeEffect(const FiredFault& fired) {
 bool FaultHost::Strike(const std::shared_ptr<InjectedFault>& fault,
                        const std::shared_ptr<HostedDevice>& hosted, std::optional<Qpn> trigger) {
   if (fault->spec().kind() == FaultKind::kRemove) {
-    admin::RemoveDevice(*hosted, cm_);
+    PullOut(*hosted, cm_);
     return true;
   }
   const Shard::Hold hold(hosted->shard());

@@ -5,6 +5,7 @@
 #include <linux/netlink.h>
 #include <linux/nsfs.h>
 #include <sched.h>
+#include <spdlog/spdlog.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -30,10 +31,17 @@ absl::StatusOr<uint64_t> NamespaceId(int network) {
 
 InterfaceAddress OnLoopback(const Gid& gid) { return {gid, "lo", 1}; }
 
-// A removed device keeps its place in its namespace, so that the others keep their addresses.
+const std::string& NameOfDevice(const std::shared_ptr<HostedDevice>& device) {
+  return device->description().name;
+}
+
 Devices WithoutRemoved(Devices devices) {
   std::erase_if(devices, [](const auto& device) { return device->removed(); });
   return devices;
+}
+
+bool IsOnUdp(const DeviceSpec& spec) {
+  return spec.link == LinkLayer::kEthernet && spec.protocol == Protocol::kRoce;
 }
 
 // IPv4 before IPv6, then link-local, and loopback last.
@@ -42,12 +50,30 @@ int RankOf(const InterfaceAddress& address) {
   return (gid.IsLoopback() ? 4 : gid.IsLinkLocal() ? 2 : 0) + (gid.IsIpv4() ? 0 : 1);
 }
 
+// What a port has whatever its namespace's interfaces have.
+std::optional<Gid> FixedAddress(const DevicePlan& plan, size_t port_index, bool is_own) {
+  // An address has one owner, so the copies that other namespaces get cannot have it too.
+  if (port_index == 0 && is_own && plan.spec.address) return plan.spec.address;
+  const uint32_t slot = plan.port_slots[port_index];
+  if (slot == 0) return std::nullopt;
+  return Gid::FromIpv4({127, static_cast<uint8_t>(slot >> 8), static_cast<uint8_t>(slot), 1});
+}
+
+// All of a namespace's addresses, in the order in which a port takes them.
+std::vector<InterfaceAddress> Ranked(std::vector<InterfaceAddress> addresses) {
+  const InterfaceAddress localhost = OnLoopback(Gid::FromIpv4({127, 0, 0, 1}));
+  if (std::ranges::find(addresses, localhost.gid, &InterfaceAddress::gid) == addresses.end()) {
+    addresses.push_back(localhost);
+  }
+  std::ranges::stable_sort(addresses, {}, RankOf);
+  return addresses;
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Engine& engine,
-                                                             std::vector<DeviceSpec> specs,
+absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Engine& engine, DevicePlans plans,
                                                              bool wire) {
-  auto inventory = std::make_unique<Inventory>(engine, std::move(specs), wire);
+  auto inventory = std::make_unique<Inventory>(engine, std::move(plans), wire);
   NamespaceDescriptors own{.network =
                                ipc::UniqueFd(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC))};
   if (!own.network.valid()) {
@@ -62,11 +88,11 @@ absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Engine& engine,
   return inventory;
 }
 
-Inventory::Inventory(Engine& engine, std::vector<DeviceSpec> specs, bool wire)
+Inventory::Inventory(Engine& engine, DevicePlans plans, bool wire)
     : engine_(engine),
-      specs_(std::move(specs)),
       wire_(wire),
-      serial_base_(wire ? std::random_device()() : 0) {}
+      serial_base_(wire ? std::random_device()() : 0),
+      plans_(std::move(plans)) {}
 
 absl::StatusOr<uint64_t> Inventory::Join(NamespaceDescriptors descriptors) {
   std::optional<uint64_t> id;
@@ -92,7 +118,8 @@ absl::StatusOr<uint64_t> Inventory::Join(NamespaceDescriptors descriptors) {
   ++joined.members;
   if (addresses) {
     if (wire_) joined.network->SetAddresses(*addresses);
-    Address(joined.devices, *std::move(addresses), id == own_namespace_);
+    joined.addresses = Ranked(*std::move(addresses));
+    Address(joined, id == own_namespace_);
   }
   return *id;
 }
@@ -102,18 +129,26 @@ absl::StatusOr<Inventory::Namespace> Inventory::MakeNamespace(uint64_t id,
   Namespace made{.descriptor = std::move(descriptors.network)};
   if (wire_) {
     made.network = std::make_shared<Network>(std::move(descriptors.routes), id == own_namespace_);
+    made.udp_ipv4 = std::move(descriptors.udp_ipv4);
+    made.udp_ipv6 = std::move(descriptors.udp_ipv6);
   }
-  made.devices = MakeDevices(id, made.network);
-  Devices on_udp = made.devices;
-  std::erase_if(on_udp, [](const auto& device) {
-    return !device->description().wire || device->description().protocol != Protocol::kRoce;
-  });
-  if (on_udp.empty()) return made;
-  VRNIC_ASSIGN_OR_RETURN(auto sockets, RoceSockets::Bind(std::move(descriptors.udp_ipv4),
-                                                         std::move(descriptors.udp_ipv6)));
-  VRNIC_ASSIGN_OR_RETURN(made.sockets, HostedSockets::Open(std::move(sockets), std::move(on_udp),
-                                                           engine_.directory()));
+  for (const DevicePlan& plan : plans_) VRNIC_RETURN_IF_ERROR(OpenSockets(made, plan));
+  for (const DevicePlan& plan : plans_) MakeDevice(id, made, plan);
   return made;
+}
+
+absl::Status Inventory::OpenSockets(Namespace& space, const DevicePlan& plan) {
+  if (!wire_ || !IsOnUdp(plan.spec) || space.sockets != nullptr) return absl::OkStatus();
+  // Copies, so that a port that is taken now can be tried again.
+  const auto copy = [](const ipc::UniqueFd& socket) {
+    return ipc::UniqueFd(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
+  };
+  VRNIC_ASSIGN_OR_RETURN(auto sockets,
+                         RoceSockets::Bind(copy(space.udp_ipv4), copy(space.udp_ipv6)));
+  space.sockets = std::make_unique<HostedSockets>(std::move(sockets), engine_.directory());
+  space.udp_ipv4.Reset();
+  space.udp_ipv6.Reset();
+  return absl::OkStatus();
 }
 
 void Inventory::Leave(uint64_t namespace_id) {
@@ -151,71 +186,157 @@ absl::StatusOr<Devices> Inventory::Select(const std::string& id_or_name) const {
   return devices;
 }
 
-Devices Inventory::MakeDevices(uint64_t namespace_id, const std::shared_ptr<Network>& network) {
-  Devices devices;
-  std::map<const Model*, uint32_t> made;
-  for (const DeviceSpec& spec : specs_) {
-    const std::string model(spec.model->name);
-    const uint32_t shard = spec.shard.value_or(devices_made_ % engine_.shards());
-    DeviceDescription description{.id = ++devices_made_,
-                                  .index = static_cast<uint32_t>(devices.size()),
-                                  .name = model + "_" + std::to_string(made[spec.model]++),
-                                  .model = model,
-                                  .namespace_id = namespace_id,
-                                  .fabric = spec.fabric,
-                                  .shard = shard,
-                                  .ports = spec.ports,
-                                  .link = spec.link,
-                                  .protocol = spec.protocol,
-                                  .congestion = spec.congestion,
-                                  .wire = wire_ && spec.link == LinkLayer::kEthernet,
-                                  .serial_base = serial_base_,
-                                  .card = spec.card,
-                                  .pkeys = spec.pkeys};
-    devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
-                                                     engine_.shard(shard), engine_.directory(),
-                                                     engine_.management(), network));
-  }
-  return devices;
+absl::StatusOr<std::shared_ptr<HostedDevice>> Inventory::SelectOne(
+    const std::string& id_or_name) const {
+  VRNIC_ASSIGN_OR_RETURN(const Devices devices, Select(id_or_name));
+  if (!id_or_name.empty() && devices.size() == 1) return devices.front();
+  return Error(EINVAL, "'%s' does not name exactly one device; give its id", id_or_name);
 }
 
-void Inventory::Address(const Devices& devices, std::vector<InterfaceAddress> addresses,
-                        bool is_own) const {
-  const InterfaceAddress localhost = OnLoopback(Gid::FromIpv4({127, 0, 0, 1}));
-  if (std::ranges::find(addresses, localhost.gid, &InterfaceAddress::gid) == addresses.end()) {
-    addresses.push_back(localhost);
+std::shared_ptr<HostedDevice> Inventory::Original(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  if (PlanOf(name) == nullptr) return nullptr;
+  const Devices& devices = namespaces_.at(*own_namespace_).devices;
+  return *std::ranges::find(devices, name, NameOfDevice);
+}
+
+absl::Status Inventory::CheckUser(const std::string& name, uid_t user) const {
+  const std::lock_guard lock(mutex_);
+  const DevicePlan* plan = PlanOf(name);
+  if (plan == nullptr) return Error(ENODEV, "%s has gone", name);
+  if (plan->allowed_users.empty() || std::ranges::count(plan->allowed_users, user) != 0) {
+    return absl::OkStatus();
   }
-  std::ranges::stable_sort(addresses, {}, RankOf);
-  const auto on_its_interface = [&](const Gid& gid) {
-    const auto found = std::ranges::find(addresses, gid, &InterfaceAddress::gid);
-    return found != addresses.end() ? *found : OnLoopback(gid);
+  return Error(EACCES, "user %d is not among the allowed_users of %s", user, name);
+}
+
+DevicePlans Inventory::Plans() const {
+  const std::lock_guard lock(mutex_);
+  return plans_;
+}
+
+absl::Status Inventory::CheckAddressFree(const DevicePlan& plan) const {
+  if (!plan.spec.address) return absl::OkStatus();
+  const std::lock_guard lock(mutex_);
+  const std::optional<Location> owner = engine_.directory().Find(
+      {.namespace_id = *own_namespace_, .fabric = plan.spec.fabric}, *plan.spec.address);
+  if (!owner) return absl::OkStatus();
+  return Error(EADDRINUSE, "%s belongs to port %d of the device with id %d; delete it there first",
+               plan.spec.address->ToString(), owner->port, owner->device);
+}
+
+absl::Status Inventory::Prepare(const DevicePlan& plan) {
+  if (plan.spec.shard >= shards()) {
+    return Error(EINVAL, "%sthere is no shard %d: vrnicd was started with %d, numbered from 0",
+                 plan.origin, plan.spec.shard.value_or(0), shards());
+  }
+  const std::lock_guard lock(mutex_);
+  return OpenSockets(namespaces_.at(*own_namespace_), plan);
+}
+
+void Inventory::Add(const DevicePlan& plan) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, space] : namespaces_) {
+    std::erase_if(space.devices, [&](const auto& device) { return !PlanOf(NameOfDevice(device)); });
+  }
+  plans_.push_back(plan);
+  for (auto& [id, space] : namespaces_) {
+    // One client's namespace must not keep the device from all the others.
+    if (const absl::Status status = OpenSockets(space, plan); !status.ok()) {
+      spdlog::error("namespace {} gets no {}: {}", id, plan.name, std::string(status.message()));
+      continue;
+    }
+    MakeDevice(id, space, plan);
+    Address(space, id == own_namespace_);
+  }
+}
+
+// The devices stay in their namespaces until the next is added, to tell their peers of their end.
+Devices Inventory::Withdraw(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(plans_, [&](const DevicePlan& plan) { return plan.name == name; });
+  Devices copies;
+  for (const auto& [id, space] : namespaces_) {
+    const auto copy = std::ranges::find(space.devices, name, NameOfDevice);
+    if (copy != space.devices.end()) copies.push_back(*copy);
+  }
+  return copies;
+}
+
+void Inventory::SetAllowedUsers(const std::string& name, std::vector<uid_t> users) {
+  const std::lock_guard lock(mutex_);
+  std::ranges::find(plans_, name, &DevicePlan::name)->allowed_users = std::move(users);
+}
+
+const DevicePlan* Inventory::PlanOf(const std::string& name) const {
+  const auto found = std::ranges::find(plans_, name, &DevicePlan::name);
+  return found == plans_.end() ? nullptr : &*found;
+}
+
+void Inventory::MakeDevice(uint64_t namespace_id, Namespace& space, const DevicePlan& plan) {
+  const DeviceSpec& spec = plan.spec;
+  const uint32_t shard = spec.shard.value_or(devices_made_ % engine_.shards());
+  DeviceDescription description{.id = ++devices_made_,
+                                .index = plan.index,
+                                .name = plan.name,
+                                .model = std::string(spec.model->name),
+                                .namespace_id = namespace_id,
+                                .fabric = spec.fabric,
+                                .shard = shard,
+                                .ports = spec.ports,
+                                .link = spec.link,
+                                .protocol = spec.protocol,
+                                .congestion = spec.congestion,
+                                .wire = wire_ && spec.link == LinkLayer::kEthernet,
+                                .serial_base = serial_base_,
+                                .card = spec.card,
+                                .pkeys = spec.pkeys};
+  space.devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
+                                                         engine_.shard(shard), engine_.directory(),
+                                                         engine_.management(), space.network));
+  if (!wire_ || !IsOnUdp(spec)) return;
+  if (const absl::Status status = space.sockets->Add(space.devices.back()); !status.ok()) {
+    spdlog::error("{} hears nothing from the wire: {}", plan.name, std::string(status.message()));
+  }
+}
+
+void Inventory::Address(const Namespace& space, bool is_own) const {
+  const auto give = [](HostedDevice& device, size_t port_index, std::vector<InterfaceAddress> own) {
+    const auto port = static_cast<uint8_t>(port_index + 1);
+    InterfaceAddress link_local = own.empty() ? InterfaceAddress() : own.front();
+    link_local.gid = Gid::LinkLocal(device.device().port(port).mac());
+    own.insert(own.begin(), link_local);
+    device.SetAddresses(port, std::move(own));
+  };
+  const auto fixed = [&](const DevicePlan& plan,
+                         size_t port_index) -> std::vector<InterfaceAddress> {
+    const std::optional<Gid> gid =
+        plan.port_slots.empty() ? std::nullopt : FixedAddress(plan, port_index, is_own);
+    if (!gid) return {};
+    const auto found = std::ranges::find(space.addresses, *gid, &InterfaceAddress::gid);
+    return {found != space.addresses.end() ? *found : OnLoopback(*gid)};
+  };
+  const auto is_fixed_on = [&](const std::string& fabric, const Gid& gid) {
+    for (const DevicePlan& plan : plans_) {
+      for (size_t i = 0; i < plan.port_slots.size() && plan.spec.fabric == fabric; ++i) {
+        if (FixedAddress(plan, i, is_own) == gid) return true;
+      }
+    }
+    return false;
   };
 
-  uint32_t ordinal = 0;
-  for (const auto& device : devices) {
-    if (device->description().link == LinkLayer::kEthernet) ordinal += device->description().ports;
-  }
-  // The first Ethernet port goes last, and so takes only what no other port was given.
-  for (size_t index = devices.size(); index-- != 0;) {
-    HostedDevice& device = *devices[index];
-    for (auto port = static_cast<uint8_t>(device.description().ports); port != 0; --port) {
-      const Gid link_local = Gid::LinkLocal(device.device().port(port).mac());
-      if (device.description().link == LinkLayer::kInfiniband) {
-        device.SetAddresses(port, {{link_local}});
-        continue;
+  // The port in slot 0 goes first, to give up what has become another's.
+  for (const bool first : {true, false}) {
+    for (const auto& device : space.devices) {
+      const DevicePlan* plan = PlanOf(NameOfDevice(device));
+      for (size_t i = 0; plan != nullptr && i < plan->spec.ports; ++i) {
+        if (first != (!plan->port_slots.empty() && plan->port_slots[i] == 0)) continue;
+        std::vector<InterfaceAddress> own = fixed(*plan, i);
+        for (const InterfaceAddress& address : space.addresses) {
+          if (first && !is_fixed_on(plan->spec.fabric, address.gid)) own.push_back(address);
+        }
+        give(*device, i, std::move(own));
       }
-      const bool is_first = --ordinal == 0;
-      std::vector<InterfaceAddress> own;
-      // An address has one owner, so the copies that other namespaces get cannot have it too.
-      if (port == 1 && is_own && specs_[index].address) {
-        own.push_back(on_its_interface(*specs_[index].address));
-      } else if (!is_first) {
-        own.push_back(OnLoopback(Gid::FromIpv4(
-            {127, static_cast<uint8_t>(ordinal >> 8), static_cast<uint8_t>(ordinal), 1})));
-      }
-      if (is_first) own.insert(own.end(), addresses.begin(), addresses.end());
-      own.insert(own.begin(), {link_local, own.front().interface, own.front().interface_index});
-      device.SetAddresses(port, std::move(own));
     }
   }
 }

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "daemon/control/device_plan.h"
 #include "daemon/engine/engine.h"
 #include "daemon/engine/hosted_device.h"
 #include "daemon/engine/hosted_sockets.h"
-#include "daemon/models/device_spec.h"
 
 namespace vrnic::daemon {
 
@@ -29,10 +29,10 @@ struct NamespaceDescriptors {
 // first client, and loses them with its last. Safe to use from any thread that holds no shard.
 class Inventory {
  public:
-  static absl::StatusOr<std::unique_ptr<Inventory>> Create(Engine& engine,
-                                                           std::vector<DeviceSpec> specs,
+  // The plans have been placed.
+  static absl::StatusOr<std::unique_ptr<Inventory>> Create(Engine& engine, DevicePlans plans,
                                                            bool wire);
-  Inventory(Engine& engine, std::vector<DeviceSpec> specs, bool wire);
+  Inventory(Engine& engine, DevicePlans plans, bool wire);
 
   // A client has come from `network`, or with none from the daemon's own namespace. `routes`, if
   // valid, brings the namespace's addresses up to date. Returns the namespace's id.
@@ -43,8 +43,23 @@ class Inventory {
   Devices AllDevices() const;
   // By id or by name; with neither, all.
   absl::StatusOr<Devices> Select(const std::string& id_or_name) const;
+  // An error unless exactly one fits.
+  absl::StatusOr<std::shared_ptr<HostedDevice>> SelectOne(const std::string& id_or_name) const;
+  // The daemon's own namespace's device of a plan, even if it has been removed; or else null.
+  std::shared_ptr<HostedDevice> Original(const std::string& name) const;
+  // EACCES unless the user may open the devices of that name.
+  absl::Status CheckUser(const std::string& name, uid_t user) const;
 
-  const std::vector<DeviceSpec>& specs() const { return specs_; }
+  // These are DeviceManager's, which makes one change at a time.
+  DevicePlans Plans() const;
+  absl::Status CheckAddressFree(const DevicePlan& plan) const;
+  // Does all that could keep a plan from being added.
+  absl::Status Prepare(const DevicePlan& plan);
+  void Add(const DevicePlan& plan);
+  // Forgets a plan, and returns its devices for the caller to remove.
+  Devices Withdraw(const std::string& name);
+  void SetAllowedUsers(const std::string& name, std::vector<uid_t> users);
+
   bool wire() const { return wire_; }
   uint32_t shards() const { return engine_.shards(); }
 
@@ -53,21 +68,28 @@ class Inventory {
     ipc::UniqueFd descriptor;  // Keeps its inode from going to another.
     size_t members = 0;
     Devices devices;
-    // These two only with `wire` on.
+    std::vector<InterfaceAddress> addresses;
+    // The rest only with `wire` on. The UDP sockets wait for the first device that needs them.
     std::shared_ptr<Network> network;
+    ipc::UniqueFd udp_ipv4;
+    ipc::UniqueFd udp_ipv6;
     std::unique_ptr<HostedSockets> sockets;
   };
 
+  // These need the lock.
   absl::StatusOr<Namespace> MakeNamespace(uint64_t id, NamespaceDescriptors descriptors);
-  Devices MakeDevices(uint64_t namespace_id, const std::shared_ptr<Network>& network);
-  void Address(const Devices& devices, std::vector<InterfaceAddress> addresses, bool is_own) const;
+  absl::Status OpenSockets(Namespace& space, const DevicePlan& plan);
+  void MakeDevice(uint64_t namespace_id, Namespace& space, const DevicePlan& plan);
+  void Address(const Namespace& space, bool is_own) const;
+  // Null if it has been withdrawn.
+  const DevicePlan* PlanOf(const std::string& name) const;
 
   Engine& engine_;
-  const std::vector<DeviceSpec> specs_;
   const bool wire_;
   const uint32_t serial_base_;
 
   mutable std::mutex mutex_;
+  DevicePlans plans_;
   std::optional<uint64_t> own_namespace_;
   std::map<uint64_t, Namespace> namespaces_;
   uint32_t devices_made_ = 0;

@@ -30,6 +30,10 @@ absl::StatusOr<std::shared_ptr<Region>> MakeRegion(Client& client, const v1::Mem
                         std::move(extents));
 }
 
+absl::Status CheckRoomFor(Client& client, uint64_t bytes) {
+  return client.account().CheckRoom(Quota::kRegisteredBytes, bytes);
+}
+
 void DescribeKeys(const MemoryRegion& mr, v1::MrKeys& keys) {
   keys.set_handle(mr.handle());
   keys.set_local_key(static_cast<uint32_t>(mr.grant().key));
@@ -53,34 +57,41 @@ absl::Status DeallocatePd(Client& client, const v1::ObjectRef& request, v1::Done
 
 absl::Status RegisterMr(Client& client, const v1::RegisterMrRequest& request,
                         v1::MrKeys& response) {
+  VRNIC_RETURN_IF_ERROR(CheckRoomFor(client, request.memory().length()));
   VRNIC_ASSIGN_OR_RETURN(const auto region, MakeRegion(client, request.memory()));
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
                          Hold<ProtectionDomain>(client, request.context(), request.pd()));
   VRNIC_ASSIGN_OR_RETURN(
-      const MemoryRegion* mr,
+      MemoryRegion * mr,
       MemoryRegion::Create(domain->context(),
                            {&domain.object, region, request.memory().iova(),
                             v1::FromProto(request.access()), SourceOf(request.memory())}));
+  mr->Charge(region->length());
   DescribeKeys(*mr, response);
   return absl::OkStatus();
 }
 
 absl::Status AllocateMr(Client& client, const v1::AllocateMrRequest& request,
                         v1::MrKeys& response) {
+  const uint64_t most_bytes = uint64_t{request.max_pages()} * kPageBytes;
+  VRNIC_RETURN_IF_ERROR(CheckRoomFor(client, most_bytes));
   VRNIC_ASSIGN_OR_RETURN(SharedBytes list, FromMessage(request.page_list(), *client.memory()));
   VRNIC_ASSIGN_OR_RETURN(const RingView entries,
                          RingView::Create(std::move(list), sizeof(abi::NativePage)));
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
                          Hold<ProtectionDomain>(client, request.context(), request.pd()));
-  VRNIC_ASSIGN_OR_RETURN(const FastRegion* mr,
+  VRNIC_ASSIGN_OR_RETURN(FastRegion * mr,
                          FastRegion::Create(domain->context(), domain.object,
                                             {client.memory(), entries, request.max_pages()}));
+  mr->Charge(most_bytes);
   DescribeKeys(*mr, response);
   return absl::OkStatus();
 }
 
 absl::Status RegisterDmaMr(Client& client, const v1::RegisterDmaMrRequest& request,
                            v1::MrKeys& response) {
+  // It holds no pages, so it counts for nothing; but it would be a way round a quota.
+  VRNIC_RETURN_IF_ERROR(CheckRoomFor(client, kAddressSpaceBytes));
   VRNIC_ASSIGN_OR_RETURN(const auto region,
                          Region::Create(client.memory(), ClientAddress{0}, kAddressSpaceBytes, {}));
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
@@ -109,11 +120,15 @@ absl::Status ReregisterMr(Client& client, const v1::ReregisterMrRequest& request
     }
     if (request.has_access()) spec.access = v1::FromProto(request.access());
     if (request.has_memory()) {
+      if (region->length() > mr->charged()) {
+        VRNIC_RETURN_IF_ERROR(CheckRoomFor(client, region->length() - mr->charged()));
+      }
       std::swap(spec.region, region);
       spec.iova = request.memory().iova();
       spec.source = SourceOf(request.memory());
     }
     VRNIC_RETURN_IF_ERROR(mr->Reregister(spec));
+    mr->Charge(spec.region->length());
     DescribeKeys(mr.object, response);
   }
   if (region != nullptr) Region::Retire(std::move(region));

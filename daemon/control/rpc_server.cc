@@ -4,45 +4,137 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 
+#include <algorithm>
+
+#include "daemon/control/acceptor.h"
 #include "daemon/control/fault_service.h"
 #include "daemon/control/services.h"
-#include "proto/abi/runtime_dir.h"
 
 namespace vrnic::daemon {
 namespace {
 
+struct ShutDownAndDelete {
+  void operator()(grpc::Server* server) const {
+    std::unique_ptr<grpc::Server>(server)->Shutdown(std::chrono::system_clock::now());
+  }
+};
+using GrpcServer = std::unique_ptr<grpc::Server, ShutDownAndDelete>;
+
+// Nothing is encrypted, but unlike insecure credentials these can have a gate.
+std::shared_ptr<grpc::ServerCredentials> PlainCredentials(grpc_local_connect_type type) {
+  return grpc::experimental::LocalServerCredentials(type);
+}
+
+std::shared_ptr<grpc::ServerCredentials> RemoteCredentials(const RemoteSettings& remote) {
+  grpc::SslServerCredentialsOptions tls(remote.client_ca.empty()
+                                            ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                            : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = remote.client_ca;
+  tls.pem_key_cert_pairs = {{remote.key, remote.certificate}};
+  auto credentials =
+      remote.certificate.empty() ? PlainCredentials(LOCAL_TCP) : grpc::SslServerCredentials(tls);
+  // Every user of the machine can reach localhost, so it makes nobody an admin.
+  credentials->SetAuthMetadataProcessor(
+      MakeGate(remote.credentials.empty() ? Role::kReadOnly : Role::kNobody, remote.credentials));
+  return credentials;
+}
+
 // Keeps gRPC's headers out of everything that starts a server.
-struct RunningServer final : RpcServer {
-  ~RunningServer() override {
-    if (server != nullptr) server->Shutdown(std::chrono::system_clock::now());
+class RunningServer final : public RpcServer {
+ public:
+  explicit RunningServer(const Served& served) {
+    services_.push_back(MakeVerbsService(served.clients, served.faults));
+    services_.push_back(MakeCmService(served.clients, served.cm, served.faults));
+    services_.push_back(MakeFaultsService(served.faults));
+    services_.push_back(MakeObserveService(served.inventory, served.clients));
+    services_.push_back(MakeAdminService(served));
   }
 
-  std::vector<std::unique_ptr<grpc::Service>> services;
-  std::unique_ptr<grpc::Server> server;
+  // gRPC does not tell who is at the other end of a Unix socket. So the connections are accepted
+  // here, and handed to it through one of two doors.
+  absl::Status StartLocal() {
+    constexpr auto kFromFd =
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
+    const auto gated = PlainCredentials(UDS);
+    gated->SetAuthMetadataProcessor(MakeGate(Role::kClient, {}));
+    grpc::ServerBuilder builder;
+    admins_door_ = builder.experimental().AddExternalConnectionAcceptor(
+        kFromFd, grpc::InsecureServerCredentials());
+    clients_door_ = builder.experimental().AddExternalConnectionAcceptor(kFromFd, gated);
+    local_ = Build(builder);
+    return local_ != nullptr ? absl::OkStatus() : Error(EIO, "cannot start gRPC");
+  }
+
+  void Accept(ipc::UniqueFd listener, std::vector<uid_t> admin_users) override {
+    admin_users.push_back(geteuid());
+    acceptor_.emplace(
+        std::move(listener), SOCK_NONBLOCK,
+        [this, admins = std::move(admin_users)](ipc::UniqueFd connection, uid_t user) {
+          grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters handed;
+          handed.fd = connection.Release();
+          (std::ranges::count(admins, user) != 0 ? admins_door_ : clients_door_)
+              ->HandleNewConnection(&handed);
+        });
+  }
+
+  absl::Status Listen(const std::optional<RemoteSettings>& remote) override {
+    if (remote == settings_) return absl::OkStatus();
+    const HostPort before = address_;
+    remote_.reset();
+    // A port that the kernel chose stays.
+    if (remote && !StartRemote(*remote, settings_ && settings_->address == remote->address
+                                            ? before
+                                            : remote->address)) {
+      if (settings_) StartRemote(*settings_, before);
+      return Error(EADDRINUSE,
+                   "cannot listen on %s: the port is taken, or the address is not this machine's",
+                   remote->address.ToString());
+    }
+    settings_ = remote;
+    return absl::OkStatus();
+  }
+
+  std::string listen_address() const override {
+    return remote_ != nullptr ? address_.ToString() : "";
+  }
+
+ private:
+  GrpcServer Build(grpc::ServerBuilder& builder) const {
+    for (const auto& service : services_) builder.RegisterService(service.get());
+    return GrpcServer(builder.BuildAndStart().release());
+  }
+
+  bool StartRemote(const RemoteSettings& remote, const HostPort& address) {
+    grpc::ServerBuilder builder;
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    // Descriptors are the clients' too, so strangers may not keep them.
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
+    int port = 0;
+    builder.AddListeningPort(address.ToString(), RemoteCredentials(remote), &port);
+    remote_ = Build(builder);
+    address_ = {address.host, static_cast<uint16_t>(port)};
+    return remote_ != nullptr;
+  }
+
+  std::vector<std::unique_ptr<grpc::Service>> services_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> admins_door_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> clients_door_;
+  GrpcServer local_;
+  std::optional<Acceptor> acceptor_;
+
+  std::optional<RemoteSettings> settings_;
+  HostPort address_;
+  GrpcServer remote_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& runtime_dir,
-                                                            Inventory& inventory,
-                                                            ClientRegistry& clients, CmHost& cm,
-                                                            FaultHost& faults,
-                                                            const std::string& http_address) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Served& served) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  auto running = std::make_unique<RunningServer>();
-  running->services.push_back(MakeVerbsService(clients, faults));
-  running->services.push_back(MakeCmService(clients, cm, faults));
-  running->services.push_back(MakeFaultsService(faults));
-  running->services.push_back(MakeObserveService(inventory, clients));
-  running->services.push_back(MakeAdminService(inventory, clients, cm, http_address));
-
-  const std::string path = runtime_dir + "/" + abi::kControlSocket;
-  grpc::ServerBuilder builder;
-  builder.AddListeningPort("unix:" + path, grpc::InsecureServerCredentials());
-  for (const auto& service : running->services) builder.RegisterService(service.get());
-  running->server = builder.BuildAndStart();
-  if (running->server == nullptr) return Error(EIO, "cannot serve gRPC on %s", path);
+  auto running = std::make_unique<RunningServer>(served);
+  VRNIC_RETURN_IF_ERROR(running->StartLocal());
   return running;
 }
 

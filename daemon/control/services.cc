@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/control/log.h"
 #include "proto/vrnic/v1/call.h"
 
 namespace vrnic::daemon {
@@ -46,6 +47,10 @@ grpc::Status ServeClient(ClientRegistry& clients, grpc::ServerContext& call, con
   if (!status.ok()) {
     spdlog::debug("client {}: {} refused: {}", client->identity().id, method,
                   std::string(status.message()));
+  }
+  if (client->account().NewlyRefused()) {
+    LogEvent(LogLevel::kWarning, "quota_reached", std::string(status.message()),
+             {{"client", client->identity().id}, {"name", client->identity().name}});
   }
   if (!number.empty()) last = {number, method, status, response.SerializeAsString()};
   return Finish(call, status);

@@ -9,18 +9,15 @@
 #include <memory>
 #include <string>
 
-#include "daemon/control/client_registry.h"
+#include "daemon/control/rpc_server.h"
 
 namespace vrnic::daemon {
-
-class FaultHost;
 
 std::unique_ptr<grpc::Service> MakeVerbsService(ClientRegistry& clients, FaultHost& faults);
 std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host,
                                              FaultHost& faults);
 std::unique_ptr<grpc::Service> MakeObserveService(Inventory& inventory, ClientRegistry& clients);
-std::unique_ptr<grpc::Service> MakeAdminService(Inventory& inventory, ClientRegistry& clients,
-                                                CmHost& cm, std::string http_address);
+std::unique_ptr<grpc::Service> MakeAdminService(const Served& served);
 
 // Ends a call with the status's sentence and errno.
 grpc::Status Finish(grpc::ServerContext& call, const absl::Status& status);

@@ -9,17 +9,19 @@
 namespace vrnic::daemon {
 
 // A namespace's RoCEv2 sockets, joined to its devices. They are read on the first device's shard.
-// Opening and destroying it hold the shards by themselves.
+// Adding to it and destroying it hold the shards by themselves.
 class HostedSockets {
  public:
-  static absl::StatusOr<std::unique_ptr<HostedSockets>> Open(
-      std::unique_ptr<RoceSockets> sockets, std::vector<std::shared_ptr<HostedDevice>> devices,
-      const Directory& directory);
+  HostedSockets(std::unique_ptr<RoceSockets> sockets, const Directory& directory)
+      : sockets_(std::move(sockets)), directory_(directory) {}
   // The port is free again once it returns.
   ~HostedSockets();
 
+  absl::Status Add(const std::shared_ptr<HostedDevice>& device);
+
  private:
   std::unique_ptr<RoceSockets> sockets_;
+  const Directory& directory_;
   std::vector<std::shared_ptr<HostedDevice>> devices_;
   std::vector<std::unique_ptr<WireReceiver>> receivers_;
 };

@@ -4,9 +4,11 @@
 #include <set>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "proto/ipc/quantity.h"
 #include "proto/ipc/status.h"
 
 namespace vrnic::daemon {
@@ -14,11 +16,11 @@ namespace {
 
 absl::Status SetNumber(uint32_t& field, const std::string& key, const std::string& value,
                        uint32_t least, uint32_t most) {
-  uint32_t number = 0;
-  if (!absl::SimpleAtoi(value, &number) || number < least || number > most) {
+  const std::optional<uint64_t> number = ParseQuantity(value);
+  if (!number || *number < least || *number > most) {
     return Error(EINVAL, "%s must be a number from %d to %d, not '%s'", key, least, most, value);
   }
-  field = number;
+  field = static_cast<uint32_t>(*number);
   return absl::OkStatus();
 }
 
@@ -178,11 +180,29 @@ absl::StatusOr<const Model*> FindModel(const std::string& name) {
   return Error(EINVAL, "unknown model '%s'; the models are %s", name, absl::StrJoin(names, ", "));
 }
 
+using Halves = std::pair<std::string, std::string>;
+
+Halves SplitAt(char separator, absl::string_view text) {
+  Halves halves = absl::StrSplit(text, absl::MaxSplits(separator, 1));
+  absl::StripAsciiWhitespace(&halves.first);
+  absl::StripAsciiWhitespace(&halves.second);
+  return halves;
+}
+
+std::string CanonicalSpec(std::string text, std::vector<Halves> options) {
+  std::ranges::sort(options);
+  for (size_t i = 0; i < options.size(); ++i) {
+    const auto& [key, value] = options[i];
+    const auto number = key == "fabric" || key == "pkeys" ? std::nullopt : ParseQuantity(value);
+    text += (i == 0 ? ":" : ",") + key + "=" + (number ? std::to_string(*number) : value);
+  }
+  return text;
+}
+
 }  // namespace
 
 absl::StatusOr<DeviceSpec> DeviceSpec::Parse(const std::string& text) {
-  using Halves = std::pair<std::string, std::string>;
-  const Halves parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  const Halves parts = SplitAt(':', absl::AsciiStrToLower(text));
   DeviceSpec spec{.text = text};
   VRNIC_ASSIGN_OR_RETURN(spec.model, FindModel(parts.first));
   spec.card = spec.model->card;
@@ -191,13 +211,14 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(const std::string& text) {
 
   std::vector<Halves> options;
   std::set<std::string> seen;
-  for (const absl::string_view option : absl::StrSplit(parts.second, ',', absl::SkipEmpty())) {
-    const Halves pair = absl::StrSplit(option, absl::MaxSplits('=', 1));
+  for (const absl::string_view option : absl::StrSplit(parts.second, ',', absl::SkipWhitespace())) {
+    const Halves pair = SplitAt('=', option);
     if (!seen.insert(pair.first).second) return Error(EINVAL, "%s is given twice", pair.first);
     // The protocol decides what the others may be.
     options.insert(pair.first == "protocol" ? options.begin() : options.end(), pair);
   }
   for (const auto& [key, value] : options) VRNIC_RETURN_IF_ERROR(SetOption(spec, key, value));
+  spec.canonical = CanonicalSpec(parts.first, options);
   Limits& limits = spec.card.limits;
   limits.max_recv_sge = std::min(limits.max_recv_sge, limits.max_sge);
   if (spec.address && spec.link == LinkLayer::kInfiniband) {

@@ -17,6 +17,7 @@ struct DeviceSpec {
   static absl::StatusOr<DeviceSpec> Parse(const std::string& text);
 
   std::string text;
+  std::string canonical;  // The same for every letter case, order and spelling of numbers.
   const Model* model = nullptr;
   Card card{};  // The model's, with any limits lowered.
   uint32_t ports = 1;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <string>
 
+#include "daemon/verbs/account.h"
 #include "proto/abi/attach.h"
 
 namespace vrnic::daemon {
@@ -19,6 +21,7 @@ struct ClientIdentity {
   uint32_t uid = 0;
   uint64_t namespace_id = 0;
   abi::Runs runs{};
+  std::shared_ptr<Account> account = std::make_shared<Account>();
 };
 
 }  // namespace vrnic::daemon

@@ -29,6 +29,9 @@ static_assert(std::size(kKindRules) == static_cast<size_t>(ObjectKind::kCount));
 
 const KindRule& RuleOfKind(ObjectKind kind) { return kKindRules[static_cast<size_t>(kind)]; }
 
+constexpr Quota QuotaOfKind(ObjectKind kind) { return static_cast<Quota>(kind); }
+static_assert(QuotaOfKind(ObjectKind::kCount) == Quota::kContexts);
+
 // Each holds two of the daemon's descriptors, which all clients share.
 constexpr uint32_t kMaxChannelsPerDevice = 4096;
 
@@ -149,7 +152,7 @@ absl::Status Context::CheckRoom(ObjectKind kind) const {
       slot_limit() == abi::kDoorbellSlots) {
     return Error(ENOMEM, "one context has room for %d QPs and CQs", abi::kDoorbellSlots);
   }
-  if (count < limit) return absl::OkStatus();
+  if (count < limit) return client_.account->CheckRoom(QuotaOfKind(kind));
   return Error(ENOMEM, "%s has no room for another %s: its limit is %d", device_.name(), rule.noun,
                limit);
 }
@@ -163,6 +166,7 @@ void Context::Adopt(std::unique_ptr<Object> object) {
   const uint32_t index = table.vacant.extract(table.vacant.begin()).value();
   object->handle_ = table.first_handle + index;
   ++device_.population(object->kind());
+  client_.account->Add(QuotaOfKind(object->kind()));
   table.objects[index] = std::move(object);
 }
 
@@ -184,6 +188,7 @@ void Context::Erase(Object& object) {
   Table& table = TableFor(object.kind());
   const uint32_t index = object.handle() - table.first_handle;
   --device_.population(object.kind());
+  client_.account->Subtract(QuotaOfKind(object.kind()));
   table.vacant.insert(index);
   table.objects[index].reset();
 }

@@ -16,7 +16,15 @@ MemoryRegion::MemoryRegion(Context& context, const Spec& spec) : Object(context,
   context.device().keys().Add(grant_);
 }
 
-MemoryRegion::~MemoryRegion() { context().device().keys().Remove(grant_); }
+MemoryRegion::~MemoryRegion() {
+  Charge(0);
+  context().device().keys().Remove(grant_);
+}
+
+void MemoryRegion::Charge(uint64_t bytes) {
+  context().identity().account->Add(Quota::kRegisteredBytes,
+                                    bytes - std::exchange(charged_, bytes));
+}
 
 absl::Status MemoryRegion::Reregister(const Spec& spec) {
   VRNIC_RETURN_IF_ERROR(context().Require(&Features::reregistration, "re-registration"));

@@ -36,6 +36,10 @@ class MemoryRegion : public Object {
   // Keeps the key, and makes it valid again.
   absl::Status Reregister(const Spec& spec);
 
+  // Counts this many registered bytes against its client from now on.
+  void Charge(uint64_t bytes);
+  uint64_t charged() const { return charged_; }
+
   bool CanInvalidate() const;
   // The memory stays, since the message that asks for this may itself lie in it.
   void Invalidate() { grant_.region = nullptr; }
@@ -59,6 +63,7 @@ class MemoryRegion : public Object {
   Use<ProtectionDomain> domain_;
   std::shared_ptr<Region> region_;
   uint64_t iova_ = 0;
+  uint64_t charged_ = 0;
   Grant grant_;
 };
 

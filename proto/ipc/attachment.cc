@@ -15,15 +15,17 @@ absl::StatusOr<std::string> DefaultRuntimeDir() {
                abi::kRuntimeDirVariable);
 }
 
+absl::Status NoDaemonIn(const std::string& runtime_dir, int error) {
+  return Error(error, "no vrnicd answers in %s (%s); %s", runtime_dir, strerror(error),
+               error == EACCES ? "its owner can let you in with --socket-access"
+                               : "start vrnicd, or use `vrnic run`");
+}
+
 absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Open(const std::string& runtime_dir,
                                                              bool share_memory) {
   auto attachment = std::make_unique<Attachment>();
   attachment->socket_ = Connect(runtime_dir.c_str(), abi::kAttachSocket, kPatienceSeconds);
-  if (!attachment->socket_.valid()) {
-    const int error = errno;
-    return Error(error, "no vrnicd answers in %s (%s); start vrnicd, or use `vrnic run`",
-                 runtime_dir, strerror(error));
-  }
+  if (!attachment->socket_.valid()) return NoDaemonIn(runtime_dir, errno);
   const UniqueFd memory(share_memory ? open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC) : -1);
   attachment->welcome_ = SayHello(attachment->socket(), memory.get());
   if (attachment->welcome_.error != 0) {

@@ -16,6 +16,9 @@ namespace vrnic::ipc {
 // VRNIC_RUNTIME_DIR, or this user's default.
 absl::StatusOr<std::string> DefaultRuntimeDir();
 
+// The error for a socket there that gave `error`, with advice.
+absl::Status NoDaemonIn(const std::string& runtime_dir, int error);
+
 class Attachment {
  public:
   // With `share_memory`, the daemon can reach any memory that this process registers.

@@ -1,5 +1,6 @@
 #include "proto/yaml/reader.h"
 
+#include <google/protobuf/util/json_util.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
@@ -151,12 +152,7 @@ class TreeReader {
   // One value of `field`, which is added if the field is repeated.
   absl::Status ReadValue(const YAML::Node& node, const std::string& path, Message& message,
                          const FieldDescriptor& field) {
-    if (!TakesScalar(field)) {
-      const google::protobuf::Reflection& reflection = *message.GetReflection();
-      return ReadMessage(node, path,
-                         field.is_repeated() ? *reflection.AddMessage(&message, &field)
-                                             : *reflection.MutableMessage(&message, &field));
-    }
+    if (!TakesScalar(field)) return ReadMessage(node, path, NextMessage(message, field));
     if (node.IsNull()) return Wrong(path, "has no value");
     if (!node.IsScalar()) return Wrong(path, "must be one value; quote it if it has ': ' or '['");
     const absl::Status status = SetScalar(message, field, node.Scalar());
@@ -217,6 +213,31 @@ absl::StatusOr<Places> Read(const std::string& text, const std::string& file, Me
 absl::StatusOr<Places> ReadFile(const std::string& path, Message& message) {
   VRNIC_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(path));
   return Read(text, path, message);
+}
+
+absl::Status Set(Message& message, const std::string& path,
+                 const std::vector<std::string>& values) {
+  const std::pair<std::string, std::string> keys = absl::StrSplit(path, absl::MaxSplits('.', 1));
+  const FieldDescriptor& field = *message.GetDescriptor()->FindFieldByName(keys.first);
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (!keys.second.empty())
+    return Set(*reflection.MutableMessage(&message, &field), keys.second, values);
+  reflection.ClearField(&message, &field);
+  for (const std::string& value : values) {
+    VRNIC_RETURN_IF_ERROR(TakesScalar(field) ? SetScalar(message, field, value)
+                                             : SetScalar(NextMessage(message, field),
+                                                         *field.message_type()->field(0), value));
+  }
+  return absl::OkStatus();
+}
+
+std::string Format(const Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.preserve_proto_field_names = true;
+  std::string text;
+  std::ignore = google::protobuf::util::MessageToJsonString(message, &text, options);
+  return text;
 }
 
 }  // namespace vrnic::yaml

@@ -10,6 +10,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -29,5 +30,13 @@ struct Places {
 absl::StatusOr<Places> Read(const std::string& text, const std::string& file,
                             google::protobuf::Message& message);
 absl::StatusOr<Places> ReadFile(const std::string& path, google::protobuf::Message& message);
+
+// Replaces the field at `path`, such as "log.level", as if a file had these values there. The error
+// goes on from the field's name: "must be true or false, not 'maybe'".
+absl::Status Set(google::protobuf::Message& message, const std::string& path,
+                 const std::vector<std::string>& values);
+
+// As JSON, which Read takes too.
+std::string Format(const google::protobuf::Message& message);
 
 }  // namespace vrnic::yaml

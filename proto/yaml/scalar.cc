@@ -71,7 +71,7 @@ absl::StatusOr<int> ParseChoice(const google::protobuf::EnumDescriptor& type,
   for (int i = unspecified ? 1 : 0; i < type.value_count(); ++i) {
     const std::string& name = type.value(i)->name();
     words.push_back(FoldName(unspecified ? std::string(absl::StripPrefix(name, prefix)) : name));
-    if (words.back() == FoldName(text)) return type.value(i)->number();
+    if (FoldName(text) == words.back() || text == name) return type.value(i)->number();
   }
   return Error(EINVAL, "must be one of %s, not '%s'", absl::StrJoin(words, ", "), text);
 }
@@ -86,10 +86,7 @@ absl::Status SetDuration(Message& message, const FieldDescriptor& field, const s
   google::protobuf::Duration value;
   value.set_seconds(parts.tv_sec);
   value.set_nanos(static_cast<int32_t>(parts.tv_nsec));
-  const Reflection& reflection = *message.GetReflection();
-  (field.is_repeated() ? reflection.AddMessage(&message, &field)
-                       : reflection.MutableMessage(&message, &field))
-      ->CopyFrom(value);
+  NextMessage(message, field).CopyFrom(value);
   return absl::OkStatus();
 }
 
@@ -133,6 +130,12 @@ absl::Status SetScalar(Message& message, const FieldDescriptor& field, const std
       break;
   }
   return SetDuration(message, field, text);
+}
+
+Message& NextMessage(Message& message, const FieldDescriptor& field) {
+  const Reflection& reflection = *message.GetReflection();
+  return field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                             : *reflection.MutableMessage(&message, &field);
 }
 
 std::string FoldName(const std::string& name) {

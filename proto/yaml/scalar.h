@@ -16,6 +16,10 @@ bool TakesScalar(const google::protobuf::FieldDescriptor& field);
 absl::Status SetScalar(google::protobuf::Message& message,
                        const google::protobuf::FieldDescriptor& field, const std::string& text);
 
+// The message of a field, or a new one if the field is repeated.
+google::protobuf::Message& NextMessage(google::protobuf::Message& message,
+                                       const google::protobuf::FieldDescriptor& field);
+
 // In lower case, and with '_' for '-': how keys and the values of enums are compared.
 std::string FoldName(const std::string& name);
 

@@ -1,15 +1,20 @@
-"""Newer software from conda-forge: rdma-core, UCX and Open MPI. It is installed once, in build/."""
+"""Newer software from conda-forge: rdma-core, UCX, Open MPI and grpcurl, installed once in build/."""
 
+import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import harness
+import service
 from test_rdma_cm import LOOPBACK, CmTest
 
 PREFIX = harness.BUILD / "conda"
-PACKAGES = ("rdma-core=65", "ucx=1.22", "openmpi=5.0")
+PACKAGES = ("rdma-core=65", "ucx=1.22", "openmpi=5.0", "grpcurl")
+READ_ONLY = {"GetServer", "GetStatistics"} | {
+    f"List{things}" for things in "Clients Cqs Devices Faults Models Qps Srqs".split()
+}
 DEVICE = "mlx5_0:1"
 MESSAGE_TESTS = (("am_lat", 64), ("am_bw", 1024))
 RDMA_TESTS = (("put_bw", 65536), ("get", 65536))
@@ -39,6 +44,37 @@ class CondaTest(harness.TestCase):
             harness.AS_USER.clear()
         host = self.private_host()
         self.host = host.with_variables(PATH=f"{PREFIX}/bin:{host.environment['PATH']}")
+
+
+class Grpcurl(CondaTest, service.ServiceTest):
+    def setUp(self):
+        super().setUp()
+        self.copy_credentials()
+        self.start_daemon(config=service.REMOTE)
+        self.address = self.shell.query("server", "show")["listen_address"]
+
+    def grpcurl(self, token, *arguments, data="{}", status=0):
+        header = ("-H", f"authorization: Bearer {token}") if token else ()
+        options = ("-cacert", "ca.pem", *header, "-d", data, self.address)
+        return self.shell.run(PREFIX / "bin/grpcurl", *options, *arguments, status=status)
+
+    def test_it_finds_the_api_by_reflection(self):
+        made = self.grpcurl(service.ADMIN_TOKEN, "vrnic.v1.Admin/CreateDevice", data='{"model": "hns"}')
+        self.assertEqual(json.loads(made.stdout)["device"]["name"], "hns_0")
+        local = ("-plaintext", "-unix", self.shell.runtime_dir / "control.sock")
+        self.assertIn("vrnic.v1.Verbs", self.shell.run(PREFIX / "bin/grpcurl", *local, "list").stdout)
+        self.assertIn("Unauthenticated", self.grpcurl(None, "list", status=None).stderr)
+
+    def test_read_only_role_is_refused_every_call_but_these(self):
+        token = service.READ_ONLY_TOKEN
+        services = set(self.grpcurl(token, "list").stdout.split())
+        allowed = set()
+        for name in services - {"vrnic.v1.Verbs", "vrnic.v1.ConnectionManager"}:
+            for method in self.grpcurl(token, "list", name).stdout.split() if "vrnic" in name else ():
+                call = self.grpcurl(token, method, status=0 if method.split(".")[-1] in READ_ONLY else None)
+                if "PermissionDenied" not in call.stderr:
+                    allowed.add(method.split(".")[-1])
+        self.assertEqual(allowed, READ_ONLY)
 
 
 class RdmaCore(CondaTest):

@@ -13,14 +13,14 @@ PORT = {"device": str, "device_id": int, "port": int}
 FIELDS = {
     "device": {"id": int, "name": str, "model": str, "card": str, "firmware_version": str,
                "node_guid": str, "namespace_id": int, "fabric": str, "shard": int,
-               "port_count": int, "features": list, "native_only_features": list,
+               "port_count": int, "allowed_users": list, "features": list, "native_only_features": list,
                "limits": dict, "counters": dict, "errors": dict, "drops": dict},
     "port": PORT | {"state": str, "active_mtu": int, "max_mtu": int, "rate_gbps": int, "mac": str,
                     "interface": str, "link_layer": str, "lid": int, "qkey_violations": int,
                     "addresses": list, "pkeys": list, "pkey_violations": int},
     "gid": PORT | {"index": int, "gid": str, "address": str, "type": str, "interface": str},
     "client": {"id": int, "name": str, "pid": int, "uid": int, "namespace_id": int,
-               "context_count": int, "listeners": list},
+               "context_count": int, "listeners": list, "usage": dict},
     "qp": OWNER | {"number": int, "type": str, "state": str, "peer_address": str, "peer_qp": int,
                    "send_cq": int, "receive_cq": int, "capacity": dict, "last_error": str,
                    "paused": bool},
@@ -118,7 +118,7 @@ class Commands(harness.TestCase):
             self.assertNotEqual(self.shell.run("vrnic", *line.split(), status=2).stderr, "")
 
     def test_without_a_daemon_one_line_says_what_to_do(self):
-        complaint = self.shell.run("vrnic", "qp", "list", status=1).stderr
+        complaint = self.shell.run("vrnic", "qp", "list", status=3).stderr
         self.assertRegex(complaint, r"\Avrnic: .*start vrnicd.*\n\Z")
 
     def test_env_survives_the_shell(self):
@@ -199,7 +199,7 @@ class Lists(harness.TestCase):
         self.assertRegex(
             self.host.run("vrnic", "device", "show", "mlx5_0").stdout, r"sent_bytes +0\n"
         )
-        self.assertIn("mlx5_7", self.host.run("vrnic", "device", "show", "mlx5_7", status=1).stderr)
+        self.assertIn("mlx5_7", self.host.run("vrnic", "device", "show", "mlx5_7", status=4).stderr)
 
     def test_gids_are_those_that_programs_see(self):
         for gid in self.host.query("gid", "list", "mlx5_1"):

@@ -1,0 +1,33 @@
+#include "daemon/control/reloader.h"
+
+namespace vrnic::daemon {
+namespace {
+
+absl::Status TakeNewSettings(Reloader& daemon) {
+  VRNIC_ASSIGN_OR_RETURN(const Settings fresh, daemon.source.Load());
+  VRNIC_RETURN_IF_ERROR(CheckReloadable(daemon.at_start, fresh));
+  VRNIC_RETURN_IF_ERROR(
+      daemon.devices.Configure(fresh.devices, [&] { return daemon.rpc.Listen(fresh.remote); }));
+  daemon.clients.SetQuotas(fresh.quotas);
+  AdjustLogging(fresh.log);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void Reloader::Reload() {
+  const absl::Status outcome = TakeNewSettings(*this);
+  ServerStatus::Facts facts = status.Get();
+  ++facts.reloads;
+  facts.reload_error = std::string(outcome.message());
+  facts.listen_address = rpc.listen_address();
+  status.Set(facts);
+  if (outcome.ok()) {
+    LogEvent(LogLevel::kInfo, "reloaded", "reloaded the configuration");
+  } else {
+    LogEvent(LogLevel::kError, "reload_refused", "kept the running configuration",
+             {{"error", facts.reload_error}});
+  }
+}
+
+}  // namespace vrnic::daemon
