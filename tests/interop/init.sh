@@ -4,7 +4,7 @@
 # shellcheck disable=SC2154
 
 # job NUMBER COMMAND...
-# It answers with "NUMBER out TEXT" for each line of output, and then "NUMBER end STATUS".
+# It answers with "NUMBER out TEXT" for the start of each line, and then "NUMBER end STATUS".
 job() {
   number=$1
   shift
@@ -13,7 +13,7 @@ job() {
     echo "$!" >"/tmp/$number.pid"
     wait "$!"
     echo "$?" >"/tmp/$number"
-  } | while IFS= read -r line || [ -n "$line" ]; do echo "$number out $line"; done
+  } | awk -v job="$number" '{ print job, "out", substr($0, 1, 200); fflush() }'
   read -r status <"/tmp/$number"
   echo "$number end $status"
 }

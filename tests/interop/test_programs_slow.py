@@ -3,6 +3,9 @@
 import linux
 import programs
 
+# Each end sends as many READs at once as its peer offers. rxe offers 128, and an mlx5 can send 16.
+RXE_PERFTEST = (("ib_write_bw",), ("ib_send_bw",), ("ib_read_bw", "-o", 16), ("ib_atomic_bw", "-o", 16))
+
 
 class Programs(linux.TestCase):
     def test_rxe_pingpongs(self):
@@ -13,8 +16,8 @@ class Programs(linux.TestCase):
 
     def test_rxe_perftest(self):
         self.connect("rxe", "mlx5")
-        for program in (*programs.BANDWIDTH, "ib_atomic_bw"):
-            self.both_ways(programs.perftest, program)
+        for command in RXE_PERFTEST:
+            self.both_ways(programs.perftest, *command)
         self.both_ways(programs.perftest, "ib_write_bw", "-R")
 
     def test_rxe_rdma_cm(self):
@@ -30,8 +33,8 @@ class Programs(linux.TestCase):
         self.connect("rxe", "mlx5")
         self.vrnic.filter_arrivals("udp dport 4791 numgen inc mod 100 7 counter drop")
         self.addCleanup(self.vrnic.filter_arrivals)
-        for program in (*programs.BANDWIDTH, "ib_atomic_bw"):
-            self.both_ways(programs.perftest, program, count=20)
+        for command in RXE_PERFTEST:
+            self.both_ways(programs.perftest, *command, count=20)
         self.assertGreater(self.vrnic.counted_arrivals(), 0)
 
     def test_siw_perftest(self):
@@ -42,3 +45,8 @@ class Programs(linux.TestCase):
     def test_siw_rdma_cm(self):
         self.connect("siw", "erdma")
         self.both_ways(programs.rping, size=65000, kind="ipv6")
+        self.both_ways(programs.cm_example, "ucmatose")
+
+    def test_siw_against_the_older_card(self):
+        self.connect("siw", "cxgb3")
+        self.both_ways(programs.rping)

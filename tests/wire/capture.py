@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+import time
 
 import network
 
@@ -34,7 +35,7 @@ class Capture:
         while True:
             ending = self._ending
             try:
-                self._frames.append(self._tap.recv(1 << 17))
+                self._frames.append((self._tap.recv(1 << 17), time.time_ns() // 1000))
             except TimeoutError:
                 if ending:
                     return
@@ -44,8 +45,9 @@ class Capture:
         self._reader.join()
         with self._file.open("wb") as file:
             file.write(struct.pack("IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 18, 1))
-            for number, frame in enumerate(self._frames):
-                file.write(struct.pack("IIII", 0, number, len(frame), len(frame)) + frame)
+            for frame, microseconds in self._frames:
+                when = divmod(microseconds, 1_000_000)
+                file.write(struct.pack("IIII", *when, len(frame), len(frame)) + frame)
         self._file.chmod(0o644)
 
     def dissect(self, *fields):

@@ -4,7 +4,6 @@ import socket
 
 import network
 import programs
-from capture import Capture
 
 
 class TwoDaemons(network.TestCase):
@@ -52,23 +51,6 @@ class TwoDaemons(network.TestCase):
         for run in runs:
             for side in programs.finish(*run):
                 self.assertIn("data transfers complete", side.stdout)
-
-    def test_tshark_finds_nothing_malformed(self):
-        for machine in self.machines:
-            machine.send_single_packets()
-        with Capture(self.left) as capture:
-            programs.rping(self, *self.machines, count=2, size=3001)
-            programs.rping(self, *self.machines, count=2, size=30, kind="ipv6")
-            programs.cm_example(self, *self.machines, "udaddy")
-            for service in ("rc", "uc"):
-                programs.pingpong(self, *self.machines, service, "-s", 2049, count=2)
-            for atomic in ("CMP_AND_SWAP", "FETCH_AND_ADD"):
-                programs.perftest(self, *self.machines, "ib_atomic_bw", "-A", atomic, count=5)
-        opcodes, messages = capture.dissect("infiniband.bth.opcode", "infiniband.mad.attributeid")
-        rc = {0x00, 0x01, 0x02, 0x04, 0x06, 0x07, 0x08, 0x0A, *range(0x0C, 0x15)}
-        self.assertEqual(opcodes, rc | {0x20, 0x21, 0x22, 0x64, 0x65})
-        # REQ, REP, RTU, DREQ, DREP, and SIDR's two. An MRA answers a REQ that is slow to be taken.
-        self.assertEqual(messages - {0x11}, {0x10, *range(0x13, 0x19)})
 
 
 class Models(network.TestCase):

@@ -1,0 +1,40 @@
+"""Wireshark's dissectors read what two daemons say to each other, and find nothing malformed."""
+
+import network
+import programs
+from capture import Capture
+
+
+class Tshark(network.TestCase):
+    def machines(self, model):
+        machines = self.two_machines(model)
+        for machine in machines:
+            machine.send_single_packets()
+        return machines
+
+    def test_roce(self):
+        machines = self.machines("mlx5")
+        with Capture(machines[0]) as capture:
+            programs.rping(self, *machines, count=2, size=3001)
+            programs.rping(self, *machines, count=2, size=30, kind="ipv6")
+            programs.cm_example(self, *machines, "udaddy")
+            for service in ("rc", "uc"):
+                programs.pingpong(self, *machines, service, "-s", 2049, count=2)
+            for atomic in ("CMP_AND_SWAP", "FETCH_AND_ADD"):
+                programs.perftest(self, *machines, "ib_atomic_bw", "-A", atomic, count=5)
+        opcodes, messages = capture.dissect("infiniband.bth.opcode", "infiniband.mad.attributeid")
+        rc = {0x00, 0x01, 0x02, 0x04, 0x06, 0x07, 0x08, 0x0A, *range(0x0C, 0x15)}
+        self.assertEqual(opcodes, rc | {0x20, 0x21, 0x22, 0x64, 0x65})
+        # REQ, REP, RTU, DREQ, DREP, and SIDR's two. An MRA answers a REQ that is slow to be taken.
+        self.assertEqual(messages - {0x11}, {0x10, *range(0x13, 0x19)})
+
+    def test_iwarp(self):
+        for model, revision in (("erdma", 2), ("cxgb3", 1)):
+            with self.subTest(model):
+                machines = self.machines(model)
+                with Capture(machines[0]) as capture:
+                    programs.rping(self, *machines, count=2, size=301)
+                    programs.rping(self, *machines, count=2, size=5000, kind="ipv6")
+                revisions, opcodes = capture.dissect("iwarp_mpa.rev", "iwarp_rdma.opcode")
+                self.assertEqual(revisions, {revision})
+                self.assertEqual(opcodes, {0, 1, 2, 3})  # Write, Read, its response, and Send.
