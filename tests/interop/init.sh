@@ -37,4 +37,6 @@ exec </dev/ttyS0 >/dev/ttyS0
 stty raw -echo
 set +e
 echo ready
-while read -r line; do eval "$line" & done
+# A child that ends would cut `read` short, so each job is left for this process to reap.
+(while read -r line; do (eval "$line" &); done)
+echo "the serial port has closed" >&2

@@ -48,5 +48,5 @@ class Programs(linux.TestCase):
         self.both_ways(programs.cm_example, "ucmatose")
 
     def test_siw_against_the_older_card(self):
-        self.connect("siw", "cxgb3")
+        self.connect("siw", "cxgb3:mpa_revision=2")
         self.both_ways(programs.rping)
