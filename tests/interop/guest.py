@@ -75,7 +75,7 @@ class Job:
         return bool(self._answers("end"))
 
     def __str__(self):
-        return f"`{self.command}` in the guest\n{self.stdout}{self._guest.console.read_text()}"
+        return f"`{self.command}` in the guest\n{self.stdout}{self._guest.log()}"
 
     def finish(self, status=0):
         self._guest.qemu.wait_until(lambda: self.ended, f"`{self.command}` ended")
@@ -107,7 +107,7 @@ class Guest(network.Addresses):
 
         self._jobs = []
         self._driver = None
-        self.console = test.folder / "console"
+        self._console = test.folder / "console"
         # Copies, since the user may be unable to read the build tree.
         image = Path(shutil.copy(kernel.FOLDER / "vmlinux", test.folder))
         initramfs = test.folder / "initramfs"
@@ -115,7 +115,7 @@ class Guest(network.Addresses):
         for file in (image, initramfs):
             file.chmod(0o644)
         arguments = (
-            "console=ttyS1 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check "
+            "console=ttyS1 panic=-1 mitigations=off cryptomgr.notests no_timer_check "
             f"modules={','.join(kernel.load_order())} "
             f"ipv4={self.ipv4} ipv6={self.ipv6} link_local={self.link_local}"
         )
@@ -123,14 +123,18 @@ class Guest(network.Addresses):
             *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
             *("-accel", "tcg", "-cpu", "Nehalem", "-m", 512),
             *("-kernel", image, "-initrd", initramfs, "-append", arguments),
-            *("-serial", "stdio", "-serial", f"file:{self.console}"),
+            *("-serial", "stdio", "-serial", f"file:{self._console}"),
             *("-netdev", f"tap,id=cable,ifname={network.INTERFACE},script=no,downscript=no"),
             *("-device", "virtio-net-pci,netdev=cable,romfile="),
         )
         try:
             self.qemu.wait_for_output("ready\n")
         except AssertionError as failure:
-            raise AssertionError(f"{failure}\n{self.console.read_text()}") from None
+            raise AssertionError(f"{failure}\n{self.log()}") from None
+
+    def log(self):
+        """The kernel's last words."""
+        return "".join(self._console.read_text(errors="replace").splitlines(keepends=True)[-20:])
 
     def start(self, *command):
         self._jobs.append(Job(self, len(self._jobs), command))

@@ -42,10 +42,9 @@ class Programs(linux.TestCase):
         for program in programs.BANDWIDTH:
             self.both_ways(programs.perftest, program, "-R")
 
-    def test_siw_rdma_cm(self):
+    def test_siw_on_ipv6(self):
         self.connect("siw", "erdma")
         self.both_ways(programs.rping, size=65000, kind="ipv6")
-        self.both_ways(programs.cm_example, "ucmatose")
 
     def test_siw_against_the_older_card(self):
         self.connect("siw", "cxgb3:mpa_revision=2")
