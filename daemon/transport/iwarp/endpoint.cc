@@ -8,6 +8,9 @@ namespace {
 
 constexpr int kArrivalsPerTurn = 128;
 constexpr Duration kPortLookInterval = std::chrono::milliseconds(10);
+// The wait before each reminder.
+constexpr Duration kReminderWaits[] = {std::chrono::milliseconds(250), std::chrono::seconds(1),
+                                       std::chrono::seconds(4)};
 
 }  // namespace
 
@@ -26,6 +29,9 @@ void IwarpEndpoint::Begin(std::unique_ptr<Stream> stream, const StreamTerms& ter
   status_ = {.terms = terms, .awaits_first_message = !terms.initiator};
   sender_.Begin(terms.initiator ? terms.ready_to_receive : ReadyToReceive::kNone);
   receiver_.Begin(terms.initiator ? ReadyToReceive::kNone : terms.ready_to_receive);
+  if (terms.initiator && qp_.device().description().wire) {
+    connection.reminder_due = now() + kReminderWaits[0];
+  }
   qp_.SetReadDepths(terms.outbound_reads, terms.inbound_reads);
   qp_.Enter(QpState::kRts);
   qp_.device().observer().OnModified(qp_);
@@ -52,6 +58,7 @@ void IwarpEndpoint::Run() {
   if (connection_ && !AwaitsPort()) {
     Receive();
     Retire();
+    if (connection_->reminder_due != kNever) RemindSilentPeer();
     Transmit();
     connection_->stream->Flush();
     Conclude();
@@ -116,6 +123,7 @@ void IwarpEndpoint::Receive() {
                         (qp_.state() == QpState::kSqError && connection.placing);
     if (taking && qp_.paused() && !connection.placing) return;
     status_->awaits_first_message = false;
+    connection.reminder_due = kNever;
     if (taking && arrival->fault != Fault::kNone) {
       Refuse(arrival->fault, nullptr, segment.tagged());
     } else if (taking) {
@@ -150,6 +158,22 @@ Placement IwarpEndpoint::Place(const Segment& segment) {
   if (placement != Fault::kNone || !segment.last) return placement;
   if (rule.queue) ++expected[*rule.queue];
   return placement;
+}
+
+// Linux's siw overlooks bytes that come right after its MPA reply, until more follow them. A Write
+// of no bytes is the least that can, and no program sees it.
+void IwarpEndpoint::RemindSilentPeer() {
+  Connection& connection = *connection_;
+  if (now() >= connection.reminder_due) {
+    if (connection.outlet.sent() != 0 && qp_.state() == QpState::kRts &&
+        !sender_.within_message()) {
+      sender_.Begin(ReadyToReceive::kWrite);
+    }
+    connection.reminder_due = ++connection.reminders < std::size(kReminderWaits)
+                                  ? now() + kReminderWaits[connection.reminders]
+                                  : kNever;
+  }
+  WakeBy(connection.reminder_due);
 }
 
 void IwarpEndpoint::Transmit() {

@@ -61,12 +61,15 @@ class IwarpEndpoint final : public QpTransport, private CopyWaiter {
     Fault fault{};  // Why the QP is in Terminate, unless the program asked for it.
     Instant deadline = kNever;
     Instant port_deadline = kNever;
+    Instant reminder_due = kNever;
+    uint8_t reminders = 0;
   };
 
   void OnCopyFinished() override { Wake(); }
   bool AwaitsPort();
   void Receive();
   Placement Place(const Segment& segment);
+  void RemindSilentPeer();
   void Transmit();
   void Refuse(Fault fault, const Segment* culprit, bool tagged);
   void OnTerminate(const Segment& segment);
