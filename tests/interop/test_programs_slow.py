@@ -4,7 +4,12 @@ import linux
 import programs
 
 # Each end sends as many READs at once as its peer offers. rxe offers 128, and an mlx5 can send 16.
-RXE_PERFTEST = (("ib_write_bw",), ("ib_send_bw",), ("ib_read_bw", "-o", 16), ("ib_atomic_bw", "-o", 16))
+RXE_PERFTEST = (
+    ("ib_write_bw",),
+    ("ib_send_bw",),
+    ("ib_read_bw", "-o", 16),
+    ("ib_atomic_bw", "-o", 16),
+)
 
 
 class Programs(linux.TestCase):

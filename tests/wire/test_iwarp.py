@@ -95,6 +95,17 @@ class HandBuiltPeer(network.TestCase):
             each.connect((self.left.ipv4, port))
         return made
 
+    def answer_rping(self):
+        """Returns a client, and the other end of its TCP connection."""
+        (listener,) = self.right.sockets(socket.AF_INET, socket.SOCK_STREAM)
+        listener.bind((self.right.ipv4, RPING_PORT))
+        listener.listen()
+        client = self.left.start("rping", "-c", "-a", self.right.ipv4)
+        peer, _ = listener.accept()
+        self.addCleanup(peer.close)
+        peer.settimeout(listener.gettimeout())
+        return client, peer
+
     def test_a_broken_stream_gets_a_terminate_and_ends_alone(self):
         bystander = start_endless_rping(self.left, self.right)
         self.left.serve("rping", "-s", "-a", self.left.ipv4, "-p", 7175)
@@ -127,10 +138,16 @@ class HandBuiltPeer(network.TestCase):
         programs.finish(server, self.right.start("rping", "-c", *options))
 
     def test_what_is_no_mpa_reply_fails_the_connection(self):
-        (listener,) = self.right.sockets(socket.AF_INET, socket.SOCK_STREAM)
-        listener.bind((self.right.ipv4, RPING_PORT))
-        listener.listen()
-        client = self.left.start("rping", "-c", "-a", self.right.ipv4)
-        with listener.accept()[0] as peer:
-            peer.sendall(b"220 ready\r\n")
-            self.assertIn("RDMA_CM_EVENT_CONNECT_ERROR, error -71", client.wait(None).stderr)
+        client, peer = self.answer_rping()
+        peer.sendall(b"220 ready\r\n")
+        self.assertIn("RDMA_CM_EVENT_CONNECT_ERROR, error -71", client.wait(None).stderr)
+
+    def test_a_peer_that_stays_silent_after_its_reply_is_reminded(self):
+        _, peer = self.answer_rping()
+        with peer.makefile("rb") as stream:
+            self.assertEqual(stream.read(24)[:16], REQUEST[:16])
+            peer.sendall(REPLY)
+            empty_write = bytes.fromhex("000e c140 00000001 0000000000000000 00000000")
+            self.assertEqual(stream.read(20), empty_write)
+            # rping's Send comes first, unless the machine is very busy.
+            self.assertIn(empty_write, stream.read(40 + 20))

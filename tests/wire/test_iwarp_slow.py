@@ -1,5 +1,7 @@
 """iWARP's programs on more pairs of cards, and on a network that loses packets or is cut."""
 
+import socket
+
 import network
 import programs
 import test_iwarp
@@ -15,6 +17,17 @@ class Pairs(network.TestCase):
         machines = self.two_machines("erdma", "cxgb3")
         test_iwarp.run_programs(self, *machines)
         test_iwarp.run_programs(self, *machines[::-1])
+
+
+class HalfOpen(network.TestCase):
+    def test_a_caller_that_never_ends_its_request_is_dropped(self):
+        left, right = self.two_machines("erdma")
+        left.serve("rping", "-s", "-a", left.ipv4)
+        (caller,) = right.sockets(socket.AF_INET, socket.SOCK_STREAM)
+        caller.connect((left.ipv4, test_iwarp.RPING_PORT))
+        caller.sendall(test_iwarp.REQUEST[:10])
+        self.assertEqual(test_iwarp.read_to_end(caller), b"")
+        left.wait_for_drops(half_open=1)
 
 
 class Troubled(network.TestCase):

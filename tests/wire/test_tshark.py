@@ -1,5 +1,7 @@
 """Wireshark's dissectors read what two daemons say to each other, and find nothing malformed."""
 
+import socket
+
 import network
 import programs
 from capture import Capture
@@ -11,6 +13,17 @@ class Tshark(network.TestCase):
         for machine in machines:
             machine.send_single_packets()
         return machines
+
+    def test_the_check_can_fail(self):
+        left, right = self.cable()
+        (sender,) = left.sockets(socket.AF_INET, socket.SOCK_DGRAM)
+        (receiver,) = right.sockets(socket.AF_INET, socket.SOCK_DGRAM)
+        receiver.bind((right.ipv4, 4791))
+        with Capture(right) as capture:
+            write_without_reth = bytes.fromhex("0a40ffff 00000123 00000000 00000000")
+            sender.sendto(write_without_reth, receiver.getsockname())
+            receiver.recv(100)
+        self.assertRaisesRegex(AssertionError, "Malformed", capture.dissect)
 
     def test_roce(self):
         machines = self.machines("mlx5")
