@@ -5,13 +5,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/control/fault_service.h"
-#include "daemon/control/observe_records.h"
 #include "daemon/control/statistics.h"
+#include "vrnic/v1/observe.pb.h"
 
 namespace vrnic::daemon {
 namespace {
 
-constexpr size_t kMostErrorsShown = 100;
+// So that a flood of drops hides no failure.
+constexpr size_t kMostRowsOfOneKind = 30;
 
 // Keys and addresses are written in hexadecimal, and a wr_id that is a pointer has many digits.
 std::string WithoutSecrets(const std::string& text) {
@@ -27,22 +28,34 @@ std::string WithoutSecrets(const std::string& text) {
   return masked;
 }
 
-// Only the fields that are named here get through.
+// The latest first, with repeats folded. Only the fields that are named here get through.
 v1::ListExplanationsResponse RecentErrors(const Journal& journal, const Scope& scope) {
-  const v1::ListExplanationsResponse all = ListExplanations(journal, scope, kMostErrorsShown);
+  std::vector<Explanation> all = journal.Recent(scope, SIZE_MAX);
+  std::ranges::reverse(all);
   v1::ListExplanationsResponse shown;
-  for (const v1::Explanation& error : all.explanations()) {
-    if (error.kind() == v1::Explanation::KIND_FLUSH) continue;
-    v1::Explanation& out = *shown.add_explanations();
-    out.set_kind(error.kind());
-    out.set_time_ns(error.time_ns());
-    *out.mutable_subject() = error.subject();
-    out.set_status(error.status());
-    out.set_count(error.count());
+  std::map<std::tuple<uint32_t, uint32_t, uint32_t, std::string>, v1::Explanation*> rows;
+  std::map<Explanation::Kind, size_t> rows_of_kind;
+  for (const Explanation& error : all) {
+    if (error.kind == Explanation::Kind::kFlush) continue;
     // The summary of a refusal gives no cause.
-    out.set_summary(error.kind() == v1::Explanation::KIND_REFUSAL
-                        ? error.cause() + ": " + WithoutSecrets(error.text())
-                        : error.summary());
+    const std::string words = error.kind == Explanation::Kind::kRefusal
+                                  ? error.cause + ": " + WithoutSecrets(error.text)
+                                  : error.summary;
+    const Subject& subject = error.subject;
+    v1::Explanation*& row = rows[{subject.device_id, subject.client.id, subject.qp, words}];
+    if (row == nullptr) {
+      if (++rows_of_kind[error.kind] > kMostRowsOfOneKind) continue;
+      row = shown.add_explanations();
+      if (error.kind == Explanation::Kind::kDrop) row->set_kind(v1::Explanation::KIND_DROP);
+      row->set_time_ns(error.time);
+      row->mutable_subject()->set_device_id(subject.device_id);
+      row->mutable_subject()->set_device(subject.device);
+      row->mutable_subject()->set_program(subject.client.name);
+      row->mutable_subject()->set_qp(subject.qp);
+      row->set_status(error.status);
+      row->set_summary(words);
+    }
+    row->set_count(row->count() + error.count);
   }
   return shown;
 }

@@ -16,9 +16,9 @@ verbs = CDLL("libibverbs.so.1")
 verbs.ibv_get_device_list.restype = verbs.ibv_open_device.restype = pointer
 verbs.ibv_alloc_pd.restype = pointer
 context = verbs.ibv_open_device(pointer.from_address(verbs.ibv_get_device_list(None)))
-memory = create_string_buffer(64)
-iova = pointer(addressof(memory) + 1)
-verbs.ibv_reg_mr_iova(pointer(verbs.ibv_alloc_pd(pointer(context))), memory, pointer(64), iova, 0)
+memory = create_string_buffer(8192)
+iova = pointer(2**64 - 4096 + addressof(memory) % 4096)
+verbs.ibv_reg_mr_iova(pointer(verbs.ibv_alloc_pd(pointer(context))), memory, pointer(8192), iova, 0)
 """
 
 
@@ -81,7 +81,7 @@ class Metrics(watching.TestCase):
         errors = json.loads(text)["errors"]["explanations"]
         self.assertLessEqual({"LOC_LEN_ERR", "REM_INV_REQ_ERR"}, {e["status"] for e in errors})
         self.assertTrue(all(error["summary"] for error in errors), errors)
-        self.assertRegex(errors[-1]["summary"], "reg_mr: .*iova …")
+        self.assertRegex(errors[0]["summary"], "reg_mr: .*iova …")
         self.assertNotIn("0x", text)
 
     def test_port_going_down_shows(self):
@@ -134,3 +134,35 @@ class Metrics(watching.TestCase):
                 response = watching.fetch(self.port, path, method)
                 self.assertEqual(response.status, status)
                 self.assertIn(words, response.text)
+
+
+class IwarpMetrics(watching.TestCase):
+    MODELS = ("erdma", "erdma", "erdma")
+
+    def test_counters_equal_a_known_workload(self):
+        self.require("rping")
+        pings = ("-a", "127.0.1.1", "-C", MESSAGES, "-S", SIZE)
+        server = self.host.start("rping", "-s", *pings)
+        server.wait_until(
+            lambda: any(client["listeners"] for client in self.host.query("client", "list")),
+            "it listened",
+        )
+        self.host.run("rping", "-c", "-I", "127.0.2.1", *pings)
+        server.finish()
+        # For each ping the server READs and WRITEs the client's buffers, and each end SENDs twice.
+        for device, direction in (("erdma_1", "sent"), ("erdma_2", "received")):
+            series = self.series("vrnic_device_messages_total", device=device, direction=direction)
+            self.assertEqual(
+                {labels["opcode"]: count for labels, count in series if count},
+                {"read": MESSAGES, "write": MESSAGES, "send": 2 * MESSAGES},
+            )
+            for opcode in ("read", "write"):
+                labels = {"device": device, "direction": direction, "opcode": opcode}
+                self.assertEqual(
+                    self.total("vrnic_device_message_bytes_total", **labels), MESSAGES * SIZE
+                )
+        self.assertEqual(
+            self.total("vrnic_port_sent_bytes_total", device="erdma_1"),
+            self.total("vrnic_port_received_bytes_total", device="erdma_2"),
+        )
+        self.assertGreater(self.total("vrnic_port_sent_bytes_total"), 2 * MESSAGES * SIZE)

@@ -45,7 +45,7 @@ export function build(data, previous) {
     devices: new Map(),
     qps: new Map(),
     cqs: [],
-    errors: data.errors.explanations.map((error) => ({ ...error, ...error.subject })).reverse(),
+    errors: data.errors.explanations.map((error) => ({ ...error, ...error.subject })),
     faults: data.faults.faults.filter((fault) => fault.state === "FAULT_STATE_ACTIVE"),
   };
   for (const raw of data.statistics.devices) {
