@@ -37,21 +37,26 @@ ON_EVERY_MODEL(QueueStatistics);
 TEST_P(QueueStatistics, MessagesAndBytesAreCountedByOpcodeAtBothEnds) {
   const Link link = Connected(a, b);
   Receive(link.b, 2);
-  const std::pair<Opcode, uint32_t> requests[] = {
-      {Opcode::kSend, 10}, {Opcode::kSend, 5000}, {Opcode::kWrite, 6000}, {Opcode::kRead, 7000}};
-  for (const auto& [opcode, length] : requests) {
-    const SendRequest request{
-        .opcode = opcode, .local = {ours.Slice(0, length)}, .remote = theirs.At(0)};
-    ASSERT_THAT(a.Run(link.a, request), Succeeded(0));
-  }
+  const auto run = [&](Opcode opcode, uint32_t length) {
+    return a.Run(link.a,
+                 {.opcode = opcode, .local = {ours.Slice(0, length)}, .remote = theirs.At(0)});
+  };
+  ASSERT_THAT(run(Opcode::kSend, 10), Succeeded(0));
+  // MPA revision 1 may open with a READ of no bytes, which its target cannot tell from a program's.
+  const uint64_t greetings = iwarp() ? Of(link.b).traffic().received().count("read") : 0;
+  ASSERT_THAT(run(Opcode::kSend, 5000), Succeeded(0));
+  ASSERT_THAT(run(Opcode::kWrite, 6000), Succeeded(0));
+  ASSERT_THAT(run(Opcode::kRead, 7000), Succeeded(0));
 
   const v1::Traffic sender = Of(link.a).traffic();
   const v1::Traffic target = Of(link.b).traffic();
-  for (const auto& volumes : {sender.sent(), target.received()}) {
-    EXPECT_THAT(volumes, UnorderedElementsAre(Pair("send", IsVolume(2U, 5010U)),
-                                              Pair("write", IsVolume(1U, 6000U)),
-                                              Pair("read", IsVolume(1U, 7000U))));
-  }
+  const auto has_all = [](uint64_t reads) {
+    return UnorderedElementsAre(Pair("send", IsVolume(2U, 5010U)),
+                                Pair("write", IsVolume(1U, 6000U)),
+                                Pair("read", IsVolume(reads, 7000U)));
+  };
+  EXPECT_THAT(sender.sent(), has_all(1));
+  EXPECT_THAT(target.received(), has_all(1 + greetings));
   EXPECT_EQ(sender.sent_bytes(), 11010);
   EXPECT_EQ(sender.received_bytes(), 7000);
   EXPECT_EQ(target.sent_bytes(), 7000);
