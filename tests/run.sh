@@ -8,7 +8,7 @@
 #   release   every test, on the optimised build in build/
 #   asan      the daemon's tests, under AddressSanitizer and UndefinedBehaviorSanitizer
 #   tsan      the daemon's tests, under ThreadSanitizer
-#   slow      the tests that take too long for CI, on the optimised build
+#   slow      the tests that take too long for CI, on the optimised build; installs Chromium
 #
 # With no stage, all but slow run in this order. Example: tests/run.sh release -- -R native
 set -uo pipefail
@@ -88,7 +88,9 @@ run_stage() {
     release)
       build release all && PATH=$PATH:$PWD/build/tools run_ctest build --label-exclude '^slow$'
       ;;
-    slow) build release all && run_ctest build --label-regex '^slow$' ;;
+    slow)
+      deploy/install-packages.sh slow && build release all && run_ctest build --label-regex '^slow$'
+      ;;
     asan | tsan)
       # GCC 12's sanitizers cannot cope with the wider address randomisation of newer kernels.
       if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
