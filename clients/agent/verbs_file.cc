@@ -1,6 +1,8 @@
 // /dev/infiniband/uverbsN: opening it, closing it, and the framing of commands that are written.
 #include <fcntl.h>
 
+#include <bit>
+
 #include "clients/agent/commands.h"
 #include "clients/agent/device_attributes.h"
 #include "clients/agent/files.h"
@@ -61,11 +63,13 @@ absl::Status OpenVerbsFile(Exchange& exchange, const std::string& name) {
     VRNIC_RETURN_IF_ERROR(provider->FillRegisters(registers.get()));
     if (fcntl(registers.get(), F_SETFL, O_APPEND) != 0) return SystemError("setting O_APPEND");
     exchange.passed() = std::move(registers);
-    exchange.answer().file = {.kind = abi::FileKind::kVerbs,
-                              .device_number = VerbsDeviceNumber(device),
-                              .has_clock = HasFeature(device, v1::FEATURE_TIMESTAMPS),
-                              .device_index = device.index(),
-                              .driver = provider->driver()};
+    const uint32_t clock_bits = std::bit_width(provider->timestamp_mask());
+    exchange.answer().file = {
+        .kind = abi::FileKind::kVerbs,
+        .device_number = VerbsDeviceNumber(device),
+        .clock_bits = HasFeature(device, v1::FEATURE_TIMESTAMPS) ? clock_bits : 0,
+        .device_index = device.index(),
+        .driver = provider->driver()};
     return absl::OkStatus();
   }
   return Error(ENOENT, "no device has /dev/infiniband/%s", name);

@@ -183,9 +183,12 @@ void StartSends(ibv_qp_ex* qp) {
 }
 
 // A card's clock is a register. Like the providers, this gives all its cycles in tv_nsec.
-int QueryClock(ibv_context* /*context*/, ibv_values_ex* values) {
+int QueryClock(ibv_context* context, ibv_values_ex* values) {
+  const File* file = FileOf(context);
+  if (file == nullptr) return EIO;
   if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return EINVAL;
-  if (values->comp_mask != 0) values->raw_clock = {.tv_nsec = Nanoseconds(CLOCK_MONOTONIC)};
+  const auto mask = static_cast<int64_t>((uint64_t{1} << file->state.clock_bits) - 1);
+  if (values->comp_mask != 0) values->raw_clock = {.tv_nsec = Nanoseconds(CLOCK_MONOTONIC) & mask};
   return 0;
 }
 
@@ -266,7 +269,7 @@ void WrapContext(ibv_context* context) {
   ops.req_notify_cq = ArmCq;
   ops.poll_cq = PollCq;
   verbs_context* extended = verbs_get_ctx_op(context, query_rt_values);
-  if (extended != nullptr && file->state.has_clock != 0) extended->query_rt_values = QueryClock;
+  if (extended != nullptr && file->state.clock_bits != 0) extended->query_rt_values = QueryClock;
 }
 
 void WrapQueue(File& file, abi::ObjectId id, const abi::NewQueue& queue) {

@@ -96,7 +96,7 @@ enum class FileKind : uint32_t {
 struct FileState {
   FileKind kind = FileKind::kNone;
   uint32_t device_number = 0;  // What fstat gives as st_rdev, or 0 if this is not a device.
-  uint32_t has_clock = 0;
+  uint32_t clock_bits = 0;     // Of the device's clock, if it has one.
   uint32_t device_index = 0;
   uint32_t driver = 0;  // An rdma_driver_id.
   uint32_t provider_flags = 0;

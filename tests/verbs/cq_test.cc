@@ -182,8 +182,7 @@ TEST_F(OneDevice, ResizeThatCannotBeDoneChangesNothing) {
 uint64_t ReadDeviceClock(const Device& device) {
   ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
   Must(ibv_query_rt_values_ex(device.context(), &values), "ibv_query_rt_values_ex");
-  return (values.raw_clock.tv_sec * 1'000'000'000 + values.raw_clock.tv_nsec) &
-         device.attributes().completion_timestamp_mask;
+  return values.raw_clock.tv_sec * 1'000'000'000 + values.raw_clock.tv_nsec;
 }
 
 uint64_t NextTimestamp(const CompletionQueue& cq) {
