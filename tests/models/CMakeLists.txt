@@ -23,6 +23,7 @@ function(add_model name model)
     set(program verbs_test)
     if(library STREQUAL libvrnic)
       set(program verbs_test_libvrnic)
+      string(APPEND rest :*_Extended)  # It has one set of calls.
     endif()
     if(test STREQUAL models.mlx5.stock)  # tests/verbs runs all but these.
       add_model_test(${test}.rest ${program} ${model} Large.*)

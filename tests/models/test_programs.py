@@ -52,10 +52,11 @@ class ModelTest(test_rdma_cm.CmTest):
             self.rping(address, server[0], client[0])
         else:
             options = (program, "-R", "-F", "-n", ITERATIONS, "-p", harness.free_port())
-            # The server imposes its own read depth, which a card with less refuses.
+            # The server imposes its own read depth, and MPA revision 1 agrees on none.
             offered, taken = (end[1]["limits"]["max_qp_rd_atom"] for end in (server, client))
-            if offered > taken and program in ("ib_read_bw", "ib_atomic_bw"):
-                options += ("-o", taken)
+            clash = offered > taken or (offered < taken and server[1]["model"] == "cxgb3")
+            if clash and program in ("ib_read_bw", "ib_atomic_bw"):
+                options += ("-o", min(offered, taken))
             listening = self.serve(*options, "-d", server[1]["name"], shell=server[0])
             output = client[0].run(*options, "-d", client[1]["name"], address).stdout
             self.assertRegex(output, re.compile(rf"^ *\d+ +{ITERATIONS} ", re.M))

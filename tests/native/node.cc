@@ -27,7 +27,7 @@ QueuePair Node::Qp(QpOptions options) const {
 }
 
 QueuePair Node::DatagramQp() const {
-  QueuePair qp = Qp({.type = QpType::kUd, .max_inline_data = 64});
+  QueuePair qp = Qp({.type = QpType::kUd, .max_inline_data = 32});
   Check(ActivateDatagrams(qp, kQkey));
   return qp;
 }
