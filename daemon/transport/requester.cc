@@ -106,8 +106,11 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
     burst.remote_length = std::min(burst.remote_length, numbers * mtu);
   } else {
     const uint32_t offset = skipped * mtu;
+    // Only a burst's end asks for an ACK. With two in a window, one reveals the other's loss.
+    const uint32_t room =
+        std::min(static_cast<uint32_t>(window_.packets() - under_way), window_.packets() / 2);
     const uint32_t most =
-        std::min({static_cast<uint32_t>(window_.packets() - under_way) * mtu, turn.burst_bytes(),
+        std::min({room * mtu, turn.burst_bytes(),
                   reliable ? kMaxBurstBytes : uint32_t{BufferPool::kBufferBytes}});
     SliceList slices;
     flight.fault =
