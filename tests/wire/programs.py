@@ -46,10 +46,11 @@ def pingpong(test, server, client, service, *options, count=50, kind="ipv4"):
         test.assertNotIn("invalid data", side.stdout)
 
 
-def perftest(test, server, client, program, *options, count=50, kind="ipv4"):
-    command = (program, "-F", "-n", count, *options, *(["--ipv6"] if kind != "ipv4" else []))
+def perftest(test, server, client, program, *options, count=50, kind="ipv4", qps=1):
+    command = (program, "-F", "-n", count, *options)
+    command += ("-q", qps) * (qps != 1) + ("--ipv6",) * (kind != "ipv4")
     if "-R" in options:
         sides = server.serve(*command), client.start(*command, server.ipv4)
     else:
         sides = start_by_gid(server, client, command, "-x", kind)
-    test.assertRegex(finish(*sides)[1].stdout, rf"(?m)^ *\d+ +{count} +\d")
+    test.assertRegex(finish(*sides)[1].stdout, rf"(?m)^ *\d+ +{count * qps} +\d")

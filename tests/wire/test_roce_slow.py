@@ -24,7 +24,7 @@ class TwoDaemons(network.TestCase):
     def test_perftest_both_ways_on_many_qps(self):
         for program in programs.BANDWIDTH:
             with self.subTest(program):
-                programs.perftest(self, *self.machines, program, "-b", "-q", 16, count=20)
+                programs.perftest(self, *self.machines, program, "-b", count=20, qps=16)
 
     def test_perftest_on_unreliable_services(self):
         for program, service in (("ib_write_bw", "UC"), ("ib_send_bw", "UC"), ("ib_send_bw", "UD")):
