@@ -12,18 +12,25 @@ absl::StatusOr<v1::Device> DeviceOf(Command& command) {
   return command.exchange().Ask(&Verbs::QueryDevice, command.About<v1::ContextRef>());
 }
 
+// The same with no verb, so that it needs no context and no injected fault refuses it.
+absl::StatusOr<v1::Device> ListedDevice(Command& command) {
+  VRNIC_ASSIGN_OR_RETURN(const auto listing, command.exchange().ListDevices());
+  const auto device =
+      std::ranges::find(listing.devices(), command.answer().file.device_index, &v1::Device::index);
+  if (device == listing.devices().end()) return Error(ENODEV, "the device has gone");
+  return *device;
+}
+
 }  // namespace
 
 absl::Status GetContext(Command& command) {
   abi::FileState& file = command.answer().file;
   if (file.has_context != 0) return Error(EINVAL, "the file has a context already");
   VRNIC_RETURN_IF_ERROR(command.provider().CheckContext(command));
-  VRNIC_ASSIGN_OR_RETURN(const auto listing, command.exchange().ListDevices());
-  const auto device = std::ranges::find(listing.devices(), file.device_index, &v1::Device::index);
-  if (device == listing.devices().end()) return Error(ENODEV, "the device has gone");
+  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, ListedDevice(command));
 
   v1::OpenContextRequest request;
-  request.set_device(device->name());
+  request.set_device(device.name());
   request.set_ring_format(std::string(command.provider().name()));
   VRNIC_ASSIGN_OR_RETURN(const auto opened,
                          command.exchange().Change(&Verbs::OpenContext, request));
@@ -66,12 +73,11 @@ absl::Status QueryDeviceExtended(Command& command) {
 }
 
 absl::Status QueryPort(Command& command) {
-  const uint32_t number = command.Request<ib_uverbs_query_port>().port_num;
-  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, DeviceOf(command));
-  const auto port = std::ranges::find(device.ports(), number, &v1::Port::number);
-  if (port == device.ports().end())
-    return Error(EINVAL, "%s has no port %u", device.name(), number);
-  return command.Respond(PortAttributes(device, *port));
+  auto request = command.About<v1::QueryPortRequest>();
+  request.set_port(command.Request<ib_uverbs_query_port>().port_num);
+  VRNIC_ASSIGN_OR_RETURN(const v1::Port port, command.exchange().Ask(&Verbs::QueryPort, request));
+  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, ListedDevice(command));
+  return command.Respond(PortAttributes(device, port));
 }
 
 }  // namespace vrnic::agent
