@@ -161,13 +161,13 @@ Instant FaultHost::Advance() {
 
 // All that it strikes at once is one hit. Only a flap goes on by itself.
 void FaultHost::FireByItself(const std::shared_ptr<InjectedFault>& fault) {
-  const Instant now = Clock::now();
   bool struck = false;
   for (const auto& device : inventory_.AllDevices()) {
     if (!fault->Concerns(device->description())) continue;
     struck = Strike(fault, device, std::nullopt) || struck;
   }
-  if (struck) fault->Draw(now);
+  // It counts even if its time has run out meanwhile.
+  if (struck) fault->Draw(std::min(Clock::now(), fault->ends() - Duration(1)));
   if (!struck || fault->spec().kind() != FaultKind::kPortFlap) fault->AwaitWork();
 }
 
