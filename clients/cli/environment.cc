@@ -51,7 +51,8 @@ absl::StatusOr<std::string> PrepareRuntimeDir() {
 }
 
 absl::StatusOr<Variables> ClientVariables(const std::string& runtime_dir) {
-  VRNIC_ASSIGN_OR_RETURN(const std::string library, InstalledFile("lib/libvrnic-preload.so"));
+  VRNIC_ASSIGN_OR_RETURN(const std::string library,
+                         InstalledFile(absl::StrCat("lib/", abi::kPreloadLibrary)));
   if (library.find_first_of(kListSeparators) != std::string::npos) {
     return Error(EINVAL, "LD_PRELOAD cannot name %s, which has a space or a colon; move vrnic",
                  library);

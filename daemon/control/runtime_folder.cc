@@ -1,11 +1,13 @@
 #include "daemon/control/runtime_folder.h"
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 
+#include "daemon/control/preload_copy.h"
 #include "proto/abi/runtime_dir.h"
 #include "proto/ipc/status.h"
 #include "proto/ipc/unix_socket.h"
@@ -37,6 +39,12 @@ absl::StatusOr<RuntimeFolder> RuntimeFolder::Take(const std::string& path,
   VRNIC_ASSIGN_OR_RETURN(folder.lock_, LockFolder(path, "--runtime-dir"));
   folder.RemoveSockets();
   VRNIC_RETURN_IF_ERROR(folder.Share());
+  if (access.everyone || access.group) {
+    if (const absl::Status copied = PublishPreloadLibrary(path); !copied.ok()) {
+      spdlog::info("containers cannot load the preload library from the runtime folder: {}",
+                   std::string(copied.message()));
+    }
+  }
   return folder;
 }
 

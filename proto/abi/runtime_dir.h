@@ -17,6 +17,9 @@ inline constexpr char kControlSocket[] = "control.sock";  // gRPC.
 inline constexpr char kAgentSocket[] = "agent.sock";      // Served by vrnic-agent.
 inline constexpr char kAttachSocket[] = "attach.sock";    // Made last: it means "ready".
 
+// In lib/, and as a copy in a runtime folder that is open to other users.
+inline constexpr char kPreloadLibrary[] = "libvrnic-preload.so";
+
 // vrnicd hands vrnic-agent its listening socket as this descriptor, so that connections wait
 // while the agent restarts.
 inline constexpr int kAgentListenerFd = 3;
