@@ -103,7 +103,7 @@ absl::Status Serve(const Options& options) {
               .http_address = http != nullptr ? http->address() : "",
               .listen_address = rpc->listen_address()});
   VRNIC_ASSIGN_OR_RETURN(ipc::UniqueFd control, folder.Listen(abi::kControlSocket, SOCK_STREAM));
-  rpc->Accept(std::move(control), settings.sockets.admin_users);
+  rpc->Accept(std::move(control), settings.sockets);
   std::optional<AgentKeeper> agent;
   if (const std::string program = AgentKeeper::FindProgram(); !program.empty()) {
     VRNIC_ASSIGN_OR_RETURN(ipc::UniqueFd listener, folder.Listen(abi::kAgentSocket));

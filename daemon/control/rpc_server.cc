@@ -13,6 +13,17 @@
 namespace vrnic::daemon {
 namespace {
 
+// Any pod can choose to run with the daemon's uid. So where the sockets are shared, the owner is
+// known by its PID namespace too: from outside the daemon's, a peer's pid reads 0.
+bool IsAdmin(int connection, uid_t user, const SocketSettings& access) {
+  if (std::ranges::count(access.admin_users, user) != 0) return true;
+  if (user != geteuid()) return false;
+  if (!access.everyone && !access.group) return true;
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid != 0;
+}
+
 struct ShutDownAndDelete {
   void operator()(grpc::Server* server) const {
     std::unique_ptr<grpc::Server>(server)->Shutdown(std::chrono::system_clock::now());
@@ -65,15 +76,13 @@ class RunningServer final : public RpcServer {
     return local_ != nullptr ? absl::OkStatus() : Error(EIO, "cannot start gRPC");
   }
 
-  void Accept(ipc::UniqueFd listener, std::vector<uid_t> admin_users) override {
-    admin_users.push_back(geteuid());
+  void Accept(ipc::UniqueFd listener, const SocketSettings& access) override {
     acceptor_.emplace(
-        std::move(listener), SOCK_NONBLOCK,
-        [this, admins = std::move(admin_users)](ipc::UniqueFd connection, uid_t user) {
+        std::move(listener), SOCK_NONBLOCK, [this, access](ipc::UniqueFd connection, uid_t user) {
+          const bool is_admin = IsAdmin(connection.get(), user, access);
           grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters handed;
           handed.fd = connection.Release();
-          (std::ranges::count(admins, user) != 0 ? admins_door_ : clients_door_)
-              ->HandleNewConnection(&handed);
+          (is_admin ? admins_door_ : clients_door_)->HandleNewConnection(&handed);
         });
   }
 

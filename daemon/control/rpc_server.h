@@ -34,7 +34,7 @@ class RpcServer {
   virtual ~RpcServer() = default;
 
   // Takes the control socket's connections from now on.
-  virtual void Accept(ipc::UniqueFd listener, std::vector<uid_t> admin_users) = 0;
+  virtual void Accept(ipc::UniqueFd listener, const SocketSettings& access) = 0;
   // Starts, changes or ends remote control. A change ends the remote calls that are under way, so
   // that none outlives its credential. After an error it listens as before.
   virtual absl::Status Listen(const std::optional<RemoteSettings>& remote) = 0;
