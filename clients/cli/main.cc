@@ -6,6 +6,7 @@
 #include "clients/cli/changes.h"
 #include "clients/cli/completion.h"
 #include "clients/cli/connection.h"
+#include "clients/cli/deployment_commands.h"
 #include "clients/cli/doctor.h"
 #include "clients/cli/environment.h"
 #include "clients/cli/examples.h"
@@ -60,6 +61,7 @@ class CommandLine {
     AddInspectCommands(app_, add);
     AddChangeCommands(app_, add);
     AddFaultCommands(app_, add);
+    AddDeploymentCommands(app_, done);
     AddCompletion();
     AddExamples(app_);
     AcceptGlobalOptions(app_);
