@@ -19,6 +19,6 @@ set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O0;-g0"
 
 add_library(vrnic_api STATIC call.cc enums.cc pem.cc ${generated})
 set_target_properties(vrnic_api PROPERTIES UNITY_BUILD OFF)
-target_include_directories(vrnic_api SYSTEM PUBLIC ${generated_root})
+target_include_directories(vrnic_api SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_root}>)
 target_link_libraries(vrnic_api PUBLIC vrnic_ipc protobuf::libprotobuf PkgConfig::GRPC
                                        OpenSSL::Crypto)
