@@ -51,7 +51,7 @@ class Capture:
         self._file.chmod(0o644)
 
     def dissect(self, *fields):
-        """Returns the numbers that each field has had, after checking that no frame is malformed."""
+        """Fails if a frame is malformed. Returns the numbers that each field has had."""
         verdicts = ("_ws.malformed", "_ws.expert.severity", "_ws.col.Info")
         options = [word for name in GUESSERS for word in ("--disable-protocol", name)]
         options += [word for name in verdicts + fields for word in ("-e", name)]

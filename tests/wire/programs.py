@@ -46,11 +46,29 @@ def pingpong(test, server, client, service, *options, count=50, kind="ipv4"):
         test.assertNotIn("invalid data", side.stdout)
 
 
+def run_through_rdma_cm(server, client, command, ports=(PORT, PORT + 1)):
+    """perftest's client makes a second connection without waiting until its server listens again.
+
+    On a busy machine it can come first, and it crashes when it is refused. That alone gets one
+    more try.
+    """
+    options = (*command, "-p", ports[0])
+    first = server.serve(*options)
+    try:
+        return finish(first, client.start(*options, server.ipv4))
+    except AssertionError as failure:
+        signs = ("Event: RDMA_CM_EVENT_REJECTED", "Failed to connect RDMA CM events")
+        if len(ports) == 1 or not all(sign in str(failure) for sign in signs):
+            raise
+    first.discard()
+    return run_through_rdma_cm(server, client, command, ports[1:])
+
+
 def perftest(test, server, client, program, *options, count=50, kind="ipv4", qps=1):
     command = (program, "-F", "-n", count, *options)
     command += ("-q", qps) * (qps != 1) + ("--ipv6",) * (kind != "ipv4")
     if "-R" in options:
-        sides = server.serve(*command), client.start(*command, server.ipv4)
+        sides = run_through_rdma_cm(server, client, command)
     else:
-        sides = start_by_gid(server, client, command, "-x", kind)
-    test.assertRegex(finish(*sides)[1].stdout, rf"(?m)^ *\d+ +{count * qps} +\d")
+        sides = finish(*start_by_gid(server, client, command, "-x", kind))
+    test.assertRegex(sides[1].stdout, rf"(?m)^ *\d+ +{count * qps} +\d")
