@@ -184,7 +184,7 @@ Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram
     stored_ = path.global ? 0 : kGrhBytes;
     if (path.global) {
       header = WriteNetworkHeader(path, datagram, std::span(joined).first<kGrhBytes>());
-      std::ranges::copy(datagram.payload.bytes, &joined[kGrhBytes]);
+      std::copy(datagram.payload.bytes.begin(), datagram.payload.bytes.end(), &joined[kGrhBytes]);
       payload = {std::span(joined).first(kGrhBytes + datagram.bytes())};
     }
     verdict = Scatter(payload);
