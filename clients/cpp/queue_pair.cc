@@ -3,6 +3,7 @@
 #include <set>
 
 #include "clients/cpp/completion_ring.h"
+#include "clients/cpp/narration.h"
 #include "proto/vrnic/v1/enums.h"
 
 namespace vrnic {
@@ -191,7 +192,8 @@ absl::Status QueuePair::PostSends(std::span<const SendRequest> requests) const {
     return Error(EINVAL, "QP %#x cannot take sends before it is in RTS", number());
   }
   VRNIC_RETURN_IF_ERROR(handle_->context->session->CheckDaemon());
-  VRNIC_RETURN_IF_ERROR(state_->queues.sends->Post(requests));
+  VRNIC_RETURN_IF_ERROR(
+      internal::Post(*handle_->context, *state_->queues.sends, number(), requests));
   handle_->context->doorbell.Ring(handle_->number);
   return absl::OkStatus();
 }
@@ -204,7 +206,8 @@ absl::Status QueuePair::PostReceives(std::span<const ReceiveRequest> requests) c
     return Error(EINVAL, "QP %#x cannot take receives in Reset", number());
   }
   VRNIC_RETURN_IF_ERROR(handle_->context->session->CheckDaemon());
-  VRNIC_RETURN_IF_ERROR(state_->queues.receives->Post(requests));
+  VRNIC_RETURN_IF_ERROR(internal::Post(*handle_->context, *state_->queues.receives, number(),
+                                       requests, abi::Note::kReceive));
   handle_->context->doorbell.RingForReceive(handle_->number);
   return absl::OkStatus();
 }

@@ -6,6 +6,13 @@
 namespace vrnic::daemon {
 namespace {
 
+// The least that the program can have asked for, if its provider has rounded that up to `depth`.
+uint32_t LeastAsked(const Context& context, uint32_t depth) {
+  const uint32_t floor = context.device().description().card.provider_least_depth;
+  if (floor == 0 || context.format().is_native()) return depth;
+  return depth <= floor ? std::min(depth, 1U) : depth / 2 + 1;
+}
+
 std::string NameOfObject(const Object& object) {
   switch (object.kind()) {
     case ObjectKind::kQp:
@@ -33,8 +40,8 @@ std::string NameOfObject(const Object& object) {
 
 void Auditor::OnCreated(const QueuePair& qp, const QpCapacity& asked) {
   ledger_.Open(qp, asked.max_send_wr);
-  const uint64_t sends = asked.max_send_wr;
-  const uint64_t receives = qp.has_srq() ? 0 : asked.max_recv_wr;
+  const uint64_t sends = LeastAsked(qp.context(), asked.max_send_wr);
+  const uint64_t receives = qp.has_srq() ? 0 : LeastAsked(qp.context(), asked.max_recv_wr);
   if (&qp.send_cq() == &qp.receive_cq()) {
     Demand(qp.send_cq(), qp, sends + receives);
   } else {
@@ -42,7 +49,7 @@ void Auditor::OnCreated(const QueuePair& qp, const QpCapacity& asked) {
     Demand(qp.receive_cq(), qp, receives);
   }
   if (qp.has_srq())
-    Demand(qp.receive_cq(), *qp.srq(), qp.srq()->max_wr());
+    Demand(qp.receive_cq(), *qp.srq(), LeastAsked(qp.context(), qp.srq()->max_wr()));
 }
 
 void Auditor::Demand(const CompletionQueue& cq, const Object& queue, uint64_t completions) {
@@ -60,7 +67,7 @@ void Auditor::Demand(const CompletionQueue& cq, const Object& queue, uint64_t co
 }
 
 void Auditor::OnModified(const QueuePair& qp) {
-  if (qp.state() == QpState::kReset) ledger_.Clear(qp);
+  if (qp.state() == QpState::kReset || qp.state() == QpState::kError) ledger_.Clear(qp);
 }
 
 void Auditor::OnDestroying(const Object& object) {

@@ -58,6 +58,7 @@ constexpr Card kHiSilicon = {
     .lanes = 4,
     .lane_gbps = 50,
     .has_sq_error = false,
+    .provider_least_depth = 64,
 };
 
 // Later drivers have these.

@@ -97,6 +97,8 @@ struct Card {
   uint32_t qp_number_bits = 24;
   bool has_sq_error = true;  // Without that state, a failed UC or UD send takes its QP to Error.
   IwarpRules iwarp;
+  // Not 0 if the provider raises a queue's depth to this, and to a power of two, before it asks.
+  uint32_t provider_least_depth = 0;
 };
 
 }  // namespace vrnic::daemon

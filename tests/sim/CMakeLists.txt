@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(sim_tests ${sources})
 target_compile_options(sim_tests PRIVATE -O0)
-target_link_libraries(sim_tests PRIVATE vrnicd_fabric vrnicd_models GTest::gmock_main)
+target_link_libraries(sim_tests PRIVATE vrnicd_lab vrnicd_models GTest::gmock_main)
 
 add_test(NAME sim COMMAND sim_tests)
