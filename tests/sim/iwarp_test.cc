@@ -31,6 +31,12 @@ void Join(World& world, End& initiator, End& responder, bool framed,
   initiator.Begin(std::move(streams[0]), {.initiator = true, .ready_to_receive = ready}, depth);
 }
 
+std::vector<uint8_t> NoiseOf(uint32_t seed, size_t length) {
+  std::vector<uint8_t> bytes(length);
+  std::ranges::generate(bytes, std::mt19937(seed));
+  return bytes;
+}
+
 // Both ends send at once, and then one closes with its work still posted.
 void RunTraffic(uint32_t seed) {
   constexpr uint32_t kCount = 30;
@@ -50,13 +56,9 @@ void RunTraffic(uint32_t seed) {
                 {world, 2, kErdmaModel, world.Roll(2) == 0}};
   Join(world, ends[0], ends[1], /*framed=*/world.Roll(3) != 0,
        static_cast<ReadyToReceive>(1 + world.Roll(3)), 1 + world.Roll(4));
-  std::vector<uint8_t> before[2];
+  static const std::vector<uint8_t> before[] = {NoiseOf(1, kSum), NoiseOf(2, kSum)};
   for (uint32_t side = 0; side < 2; ++side) {
-    for (uint32_t i = 0; i < kSum; i += 4) {
-      const uint32_t word = (i + side) * 2654435761U;
-      memcpy(&ends[side].memory()[i], &word, sizeof word);
-    }
-    before[side].assign(ends[side].memory().begin(), ends[side].memory().end());
+    memcpy(ends[side].memory().data(), before[side].data(), kSum);
   }
 
   std::vector<Plan> plans[2];
