@@ -72,6 +72,11 @@ v1::Qp QpRecord(const QueuePair& qp) {
   out.set_receive_cq(qp.receive_cq().number());
   *out.mutable_capacity() = ToMessage(qp.capacity());
   out.set_last_error(std::string(qp.last_error()));
+  if (out.iwarp().awaits_first_message() && qp.state() == QpState::kRts &&
+      qp.send_ring() != nullptr && qp.send_ring()->Posted(0) != 0) {
+    out.set_last_error(
+        "its sends wait: on iWARP the active side must send first, unless it has peer_to_peer=on");
+  }
   out.set_paused(qp.paused());
   return out;
 }

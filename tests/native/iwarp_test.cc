@@ -16,6 +16,7 @@ class Iwarp : public testing::Test {
   }
 
   Daemon daemon{{"--model", "erdma:shard=0", "--model", "cxgb3:shard=1,markers=on"}};
+  Admin admin = Check(Admin::Connect(daemon.runtime_dir()));
   Node erdma{daemon.runtime_dir(), "erdma_0"};
   Node t3{daemon.runtime_dir(), "cxgb3_0"};
 };
@@ -45,6 +46,9 @@ TEST_F(Iwarp, WithoutPeerToPeerThePassiveSideWaitsForTheFirstMessage) {
   Check(link.b.PostSend({.id = 1, .opcode = Opcode::kWrite}));
   EXPECT_TRUE(erdma.StaysQuiet());
   EXPECT_TRUE(ConnectionOf(link.b).awaits_first_message());
+  EXPECT_TRUE(Eventually([&] {
+    return Check(admin.ListQps("erdma_0")).at(0).last_error().starts_with("its sends wait");
+  }));
   EXPECT_THAT(t3.Run(link.a, {.opcode = Opcode::kWrite}), Succeeded(0));
   EXPECT_THAT(erdma.Next(), Succeeded(1));
 }
@@ -60,7 +64,6 @@ TEST_F(Iwarp, BothQpsKeepTheTerminateMessageAndWhoSentIt) {
   EXPECT_EQ(erdma.NextEvent().type, EventType::kQpFatal);
 
   const v1::Terminate received = ConnectionOf(link.a).terminate();
-  const Admin admin = Check(Admin::Connect(daemon.runtime_dir()));
   const v1::Terminate sent = Check(admin.ListQps("cxgb3_0")).at(0).iwarp().terminate();
   EXPECT_TRUE(sent.sent() && !received.sent());
   EXPECT_EQ(received.header(), sent.header());
@@ -102,7 +105,6 @@ TEST_F(Iwarp, APausedPeerNeverReadsMemoryThatHasBeenDeregistered) {
   Check(link.b.SetPaused(true));
   Check(
       link.a.PostSend({.opcode = Opcode::kWrite, .local = {source.All()}, .remote = target.At(0)}));
-  const Admin admin = Check(Admin::Connect(daemon.runtime_dir()));
   ASSERT_TRUE(Eventually(
       [&] { return Check(admin.ListDevices("erdma_0")).at(0).counters().at("sent_bytes") != 0; }));
   const MemoryRegion keeper = Check(MemoryRegion::Create(erdma.domain, reused, Access::kNone));
@@ -116,7 +118,7 @@ TEST_F(Iwarp, APausedPeerNeverReadsMemoryThatHasBeenDeregistered) {
 TEST_F(Iwarp, DeletingADeviceEndsItsPeersConnections) {
   const Link link = Connected(erdma, t3);
   Check(link.a.PostReceive({.id = 1}));
-  Check(Check(Admin::Connect(daemon.runtime_dir())).DeleteDevice("cxgb3_0"));
+  Check(admin.DeleteDevice("cxgb3_0"));
   EXPECT_THAT(erdma.Next(), Ended(1, Status::kFlushed));
 }
 
