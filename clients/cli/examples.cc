@@ -64,6 +64,18 @@ bool IsExampleOf(const std::string& example, const std::string& command) {
          absl::StrContains(example, command + ")");
 }
 
+// For a command whose subcommands bring their own.
+std::string FirstExamplesBelow(CLI::App& parent) {
+  std::string examples;
+  for (const CLI::App* command : parent.get_subcommands({})) {
+    const std::string footer = command->get_footer();
+    const size_t start = footer.find('\n', footer.find("Examples:"));
+    if (start != footer.npos)
+      examples += footer.substr(start, footer.find('\n', start + 1) - start);
+  }
+  return examples.empty() ? "" : "Examples:" + examples;
+}
+
 void AddExamplesBelow(CLI::App& parent, const std::string& path) {
   for (CLI::App* command : parent.get_subcommands({})) {
     const std::string words = absl::StrCat(path, " ", command->get_name());
@@ -75,7 +87,7 @@ void AddExamplesBelow(CLI::App& parent, const std::string& path) {
         footer += footer.empty() ? "Examples:" : "\n\nExamples:";
       absl::StrAppend(&footer, "\n  ", example);
     }
-    command->footer(footer);
+    command->footer(footer.empty() ? FirstExamplesBelow(*command) : footer);
   }
 }
 

@@ -48,13 +48,21 @@ absl::Status DeviceManager::Delete(const std::string& id_or_name,
   return absl::OkStatus();
 }
 
-absl::Status DeviceManager::Configure(const DevicePlans& configured,
-                                      absl::FunctionRef<absl::Status()> rest) {
+absl::Status DeviceManager::Check(const DevicePlans& configured) {
+  const std::lock_guard lock(mutex_);
+  return Prepare(configured).status();
+}
+
+absl::StatusOr<DevicePlans> DeviceManager::Prepare(const DevicePlans& configured) {
+  VRNIC_ASSIGN_OR_RETURN(DevicePlans wanted, Rearrange(configured, inventory_.Plans()));
+  for (const DevicePlan& plan : wanted) VRNIC_RETURN_IF_ERROR(inventory_.Prepare(plan));
+  return wanted;
+}
+
+absl::Status DeviceManager::Configure(const DevicePlans& configured) {
   const std::lock_guard lock(mutex_);
   const DevicePlans running = inventory_.Plans();
-  VRNIC_ASSIGN_OR_RETURN(const DevicePlans wanted, Rearrange(configured, running));
-  for (const DevicePlan& plan : wanted) VRNIC_RETURN_IF_ERROR(inventory_.Prepare(plan));
-  VRNIC_RETURN_IF_ERROR(rest());
+  VRNIC_ASSIGN_OR_RETURN(const DevicePlans wanted, Prepare(configured));
   for (const DevicePlan& plan : running) {
     if (!HasSameDevice(wanted, plan)) Withdraw(plan.name);
   }

@@ -23,11 +23,13 @@ class DeviceManager {
   absl::Status Delete(const std::string& id_or_name,
                       absl::FunctionRef<void(HostedDevice&)> last_look);
 
-  // Brings the configured devices in line with a new configuration. `rest` makes its other changes
-  // that can fail, once these are known to be possible.
-  absl::Status Configure(const DevicePlans& configured, absl::FunctionRef<absl::Status()> rest);
+  // Brings the configured devices in line with a new configuration.
+  absl::Status Configure(const DevicePlans& configured);
+  // Whether that would succeed now.
+  absl::Status Check(const DevicePlans& configured);
 
  private:
+  absl::StatusOr<DevicePlans> Prepare(const DevicePlans& configured);
   void Add(const DevicePlan& plan);
   void Withdraw(const std::string& name);
 

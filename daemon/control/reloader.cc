@@ -5,9 +5,16 @@ namespace {
 
 absl::Status TakeNewSettings(Reloader& daemon) {
   VRNIC_ASSIGN_OR_RETURN(const Settings fresh, daemon.source.Load());
-  VRNIC_RETURN_IF_ERROR(CheckReloadable(daemon.at_start, fresh));
-  VRNIC_RETURN_IF_ERROR(
-      daemon.devices.Configure(fresh.devices, [&] { return daemon.rpc.Listen(fresh.remote); }));
+  VRNIC_RETURN_IF_ERROR(CheckReloadable(daemon.running, fresh));
+  // Listening anew waits for remote calls, which may be waiting to change devices. So it cannot be
+  // one step with Configure, and such a call can still make that fail.
+  VRNIC_RETURN_IF_ERROR(daemon.devices.Check(fresh.devices));
+  VRNIC_RETURN_IF_ERROR(daemon.rpc.Listen(fresh.remote));
+  if (absl::Status status = daemon.devices.Configure(fresh.devices); !status.ok()) {
+    daemon.rpc.Listen(daemon.running.remote).IgnoreError();
+    return status;
+  }
+  daemon.running = fresh;
   daemon.clients.SetQuotas(fresh.quotas);
   AdjustLogging(fresh.log);
   return absl::OkStatus();

@@ -14,7 +14,7 @@ struct Reloader {
   void Reload();
 
   const SettingsSource& source;
-  const Settings& at_start;
+  Settings running;
   DeviceManager& devices;
   ClientRegistry& clients;
   RpcServer& rpc;

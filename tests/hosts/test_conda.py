@@ -59,10 +59,14 @@ class Grpcurl(CondaTest, service.ServiceTest):
         return self.shell.run(PREFIX / "bin/grpcurl", *options, *arguments, status=status)
 
     def test_it_finds_the_api_by_reflection(self):
-        made = self.grpcurl(service.ADMIN_TOKEN, "vrnic.v1.Admin/CreateDevice", data='{"model": "hns"}')
+        made = self.grpcurl(
+            service.ADMIN_TOKEN, "vrnic.v1.Admin/CreateDevice", data='{"model": "hns"}'
+        )
         self.assertEqual(json.loads(made.stdout)["device"]["name"], "hns_0")
-        local = ("-plaintext", "-unix", self.shell.runtime_dir / "control.sock")
-        self.assertIn("vrnic.v1.Verbs", self.shell.run(PREFIX / "bin/grpcurl", *local, "list").stdout)
+        local = ("-plaintext", f"unix://{self.shell.runtime_dir}/control.sock")
+        self.assertIn(
+            "vrnic.v1.Verbs", self.shell.run(PREFIX / "bin/grpcurl", *local, "list").stdout
+        )
         self.assertIn("Unauthenticated", self.grpcurl(None, "list", status=None).stderr)
 
     def test_read_only_role_is_refused_every_call_but_these(self):
@@ -70,8 +74,12 @@ class Grpcurl(CondaTest, service.ServiceTest):
         services = set(self.grpcurl(token, "list").stdout.split())
         allowed = set()
         for name in services - {"vrnic.v1.Verbs", "vrnic.v1.ConnectionManager"}:
-            for method in self.grpcurl(token, "list", name).stdout.split() if "vrnic" in name else ():
-                call = self.grpcurl(token, method, status=0 if method.split(".")[-1] in READ_ONLY else None)
+            for method in (
+                self.grpcurl(token, "list", name).stdout.split() if "vrnic" in name else ()
+            ):
+                call = self.grpcurl(
+                    token, method, status=0 if method.split(".")[-1] in READ_ONLY else None
+                )
                 if "PermissionDenied" not in call.stderr:
                     allowed.add(method.split(".")[-1])
         self.assertEqual(allowed, READ_ONLY)

@@ -40,8 +40,9 @@ for line in sys.stdin:
         call(count, made.pop())
         continue
     made = [each for each in (makers[kind]() for _ in range(int(count))) if each]
-    failure = "" if len(made) == int(count) else errno.errorcode[ctypes.get_errno()]
-    print(kind, len(made), failure, flush=True)
+    # After a failure to open, the provider tries VFIO, whose errno is the one that stays.
+    failed = len(made) < int(count) and kind != "context"
+    print(kind, len(made), *([errno.errorcode[ctypes.get_errno()]] if failed else []), flush=True)
 """
 
 
@@ -54,7 +55,9 @@ def credentials():
     def certify(name, common_name, *options):
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         files = ("-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={common_name}")
-        subprocess.run([*command.split(), *files, *options], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [*command.split(), *files, *options], cwd=folder, check=True, capture_output=True
+        )
 
     certify("ca", "authority")
     certify("rogue", "operator")
@@ -129,7 +132,9 @@ class ServiceTest(harness.TestCase):
         outcomes = functools.partial(self.events, "reloaded", "reload_refused")
         before = len(outcomes())
         self.daemon.signal(signal.SIGHUP)
-        return self.daemon.wait_until(lambda: outcomes()[before:], "it reloaded")[0].get("error", "")
+        return self.daemon.wait_until(lambda: outcomes()[before:], "it reloaded")[0].get(
+            "error", ""
+        )
 
     def devices(self):
         return {device["name"]: device for device in self.shell.query("device", "list")}

@@ -80,7 +80,9 @@ class Reading(service.ServiceTest):
     def test_what_is_no_configuration_is_refused(self):
         for content in (b"", b",", b"[" * 5000, bytes(range(256)), b"#" * (2 << 20)):
             self.assertIn("vrnicd.yaml", self.check(content, status=2).stderr)
-        self.assertIn("absent.yaml", self.shell.run("vrnicd", "--config", "absent.yaml", status=2).stderr)
+        self.assertIn(
+            "absent.yaml", self.shell.run("vrnicd", "--config", "absent.yaml", status=2).stderr
+        )
 
     def test_flags_take_the_place_of_keys(self):
         read = json.loads(self.check(CLEAN, "--model", "HNS", "--shards", 3).stdout)
@@ -94,11 +96,15 @@ class Reading(service.ServiceTest):
     def test_vrnic_run_takes_one(self):
         self.config.write_text(CLEAN)
         holder, host = self.hold("--config", self.config.name)
-        self.assertEqual([each["name"] for each in host.query("device", "list")], ["mlx5_0", "lab0"])
+        self.assertEqual(
+            [each["name"] for each in host.query("device", "list")], ["mlx5_0", "lab0"]
+        )
         self.shell.run("vrnic", "run", "--config", self.config, "--", "true")
         (self.folder / "other.yaml").write_text("version: 7")
         for mode, cause in (((), "--private"), (("--private",), "other.yaml:1:")):
-            refused = self.shell.run("vrnic", "run", *mode, "--config", "other.yaml", "--", "true", status=125)
+            refused = self.shell.run(
+                "vrnic", "run", *mode, "--config", "other.yaml", "--", "true", status=125
+            )
             self.assertIn(cause, refused.stderr)
         holder.finish()
 
@@ -125,7 +131,11 @@ class Reloading(service.ServiceTest):
         self.start_daemon(config="devices: [mlx5, hns]")
         self.assertEqual(self.reload("devices: [mlx5:ports=2, hns]"), "")
         addresses = self.addresses()
-        for port, address in ((("mlx5_0", 1), "127.0.0.1"), (("hns_0", 1), "127.0.1.1"), (("mlx5_0", 2), "127.0.2.1")):
+        for port, address in (
+            (("mlx5_0", 1), "127.0.0.1"),
+            (("hns_0", 1), "127.0.1.1"),
+            (("mlx5_0", 2), "127.0.2.1"),
+        ):
             self.assertIn(address, addresses[port])
 
     def test_bad_reload_keeps_the_running_configuration(self):
@@ -168,7 +178,14 @@ class State(service.ServiceTest):
     def test_damaged_file_is_reported_and_kept(self):
         self.stop_daemon()
         whole = self.file.read_bytes()
-        for damaged in (whole[:-3], whole[:20], b"", bytes(len(whole)), whole.replace(b"hns", b"h?s"), whole.replace(b'"version": 1', b'"version": 2')):
+        for damaged in (
+            whole[:-3],
+            whole[:20],
+            b"",
+            bytes(len(whole)),
+            whole.replace(b"hns", b"h?s"),
+            whole.replace(b'"version": 1', b'"version": 2'),
+        ):
             self.file.write_bytes(damaged)
             refused = self.shell.run("vrnicd", "--state-dir", "state", status=1)
             self.assertRegex(refused.stderr, r"damaged.*state\.json:\d+: ")
@@ -177,7 +194,9 @@ class State(service.ServiceTest):
     def test_file_damaged_under_a_running_daemon_is_kept_too(self):
         self.file.write_text("oops")
         for change in ("create mlx4", "delete hns_0"):
-            self.assertIn("damaged", self.shell.run("vrnic", "device", *change.split(), status=1).stderr)
+            self.assertIn(
+                "damaged", self.shell.run("vrnic", "device", *change.split(), status=1).stderr
+            )
         self.assertEqual(self.file.read_text(), "oops")
         self.assertEqual(list(self.devices()), ["mlx5_0", "hns_0"])
 
@@ -185,8 +204,12 @@ class State(service.ServiceTest):
         before = self.file.read_text()
         self.file.parent.chmod(0o500)
         self.addCleanup(self.file.parent.chmod, 0o700)
-        self.assertIn("state.json", self.shell.run("vrnic", "device", "create", "mlx4", status=None).stderr)
-        self.assertEqual((self.file.read_text(), list(self.devices())), (before, ["mlx5_0", "hns_0"]))
+        self.assertIn(
+            "state.json", self.shell.run("vrnic", "device", "create", "mlx4", status=None).stderr
+        )
+        self.assertEqual(
+            (self.file.read_text(), list(self.devices())), (before, ["mlx5_0", "hns_0"])
+        )
 
     def test_two_daemons_do_not_share_one(self):
         second = self.shell.run("vrnicd", "--state-dir", "state", "--runtime-dir", "b", status=1)
@@ -200,4 +223,7 @@ class Log(service.ServiceTest):
         self.shell.run("vrnic", "device", "create", f"hns:fabric={fabric}")
         (line,) = self.daemon.wait_until(lambda: self.events("device_created"), "it was logged")
         self.assertRegex(line["time"], r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z\Z")
-        self.assertEqual((line["level"], line["device"], line["model"]), ("info", "hns_0", f"hns:fabric={fabric}"))
+        self.assertEqual(
+            (line["level"], line["device"], line["model"]),
+            ("info", "hns_0", f"hns:fabric={fabric}"),
+        )

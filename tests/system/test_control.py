@@ -40,7 +40,9 @@ class Devices(service.ServiceTest):
         guest = self.shell.start("unshare", "-rn", "vrnic", "run", "--", "sh", "-c", "echo in; cat")
         guest.wait_for_output("in")
         self.shell.run("vrnic", "device", "create", "hns")
-        self.assertEqual(len({each["namespace_id"] for each in self.shell.query("device", "list", "hns_0")}), 2)
+        self.assertEqual(
+            len({each["namespace_id"] for each in self.shell.query("device", "list", "hns_0")}), 2
+        )
         self.shell.run("vrnic", "device", "delete", "hns_0")
         self.assertEqual(list(self.devices()), ["mlx5_0"])
         guest.finish()
@@ -54,7 +56,10 @@ class Devices(service.ServiceTest):
             ("hns:address=127.0.0.1", "belongs to port 1"),
             ("hns:shard=15", "no shard 15"),
         ):
-            self.assertIn(cause, self.shell.run("vrnic", "device", "create", *arguments.split(), status=1).stderr)
+            self.assertIn(
+                cause,
+                self.shell.run("vrnic", "device", "create", *arguments.split(), status=1).stderr,
+            )
         self.assertEqual(list(self.devices()), ["mlx5_0"])
 
 
@@ -108,6 +113,15 @@ class Objects(service.ServiceTest):
             self.assertIn(fields[-1], self.shell.run("vrnic", noun, "show", *operands).stdout)
             self.shell.run("vrnic", noun, "show", *operands[:-1], 99, status=NOT_FOUND)
 
+    def test_qp_show_says_why_it_failed(self):
+        self.shell.run("vrnic", "fault", "add", "drop:rate=1")
+        command = ("ibv_uc_pingpong", "-g", 0, "-e", "-p", harness.free_port())
+        self.on_vrnic.start(*command).wait_for_listener(command[-1])
+        self.on_vrnic.start(*command, "127.0.0.1")
+        found = harness.wait_until(lambda: self.shell.query("explain"), "a drop was explained")
+        shown = self.shell.query("qp", "show", "mlx5_0", found[0]["qp"])
+        self.assertIn(found[0], shown["explanations"])
+
     def test_pages_join_up(self):
         for noun in ("qp", "client"):
             rows, after = [], []
@@ -140,7 +154,9 @@ class Objects(service.ServiceTest):
         server.wait_for_listener(endless[-1])
         (client,) = self.shell.query("client", "list", "--name", endless[0])
         self.on_vrnic.start(*endless, "127.0.0.1")
-        harness.wait_until(lambda: len(self.shell.query("qp", "list", "--state", "rts")) == 2, "they connected")
+        harness.wait_until(
+            lambda: len(self.shell.query("qp", "list", "--state", "rts")) == 2, "they connected"
+        )
         self.shell.run("vrnic", "client", "disconnect", client["id"])
         server.wait(status=None)
 
@@ -162,10 +178,14 @@ class Help(service.ServiceTest):
         helps = dict(self.commands())
         self.assertIn(("device", "create"), helps)
         for path, text in helps.items():
-            examples = [each for each in text.partition("Examples:")[2].splitlines() if "vrnic" in each]
+            examples = [
+                each for each in text.partition("Examples:")[2].splitlines() if "vrnic" in each
+            ]
             self.assertTrue(examples, path)
             for example in examples:
-                words = shlex.split(example.partition("vrnic ")[2].split(" -- ")[0].split("|")[0].rstrip(')"'))
+                words = shlex.split(
+                    example.partition("vrnic ")[2].split(" -- ")[0].split("|")[0].rstrip(')"')
+                )
                 own = helps.get(tuple(words[:2])) or helps[tuple(words[:1])]
                 for option in re.findall(r" (--[\w-]+)", " " + " ".join(words)):
                     self.assertIn(option, own.partition("Examples:")[0] + helps[()], example)
@@ -209,7 +229,9 @@ class Doctor(service.ServiceTest):
         self.assertLessEqual({"hns_0", "cxgb3_0"}, set(found))
 
     def test_missing_file_is_named(self):
-        self.shell.run("sh", "-c", 'mkdir bin && cp "$0"/bin/vrnic "$0"/bin/vrnicd bin', harness.installed())
+        self.shell.run(
+            "sh", "-c", 'mkdir bin && cp "$0"/bin/vrnic "$0"/bin/vrnicd bin', harness.installed()
+        )
         files = self.findings(self.shell, 1, "bin/vrnic")["files"]
         self.assertIn("vrnic-agent", files["detail"])
         self.assertIn("install", files["advice"])

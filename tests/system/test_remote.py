@@ -15,6 +15,8 @@ CHANGES = (
     "device delete mlx5_0",
     "client disconnect 1",
     "qp pause mlx5_0 1",
+    "fault add drop:rate=0.5",
+    "fault clear",
 )
 
 
@@ -56,7 +58,9 @@ class WithTls(RemoteTest):
         self.assertEqual(far.query("mr", "list", "--server", self.address()), [])
         far = far.with_variables(VRNIC_SERVER=self.address())
         self.assertEqual([each["result"] for each in far.query("doctor")], ["ok", "ok"])
-        inside = far.run("vrnic", "run", "--private", "--model", "hns", "--", "vrnic", "port", "list")
+        inside = far.run(
+            "vrnic", "run", "--private", "--model", "hns", "--", "vrnic", "port", "list"
+        )
         self.assertIn("hns_0", inside.stdout)
 
     def test_no_credential_or_a_wrong_one_is_refused(self):
@@ -82,9 +86,9 @@ class WithTls(RemoteTest):
         before = self.shell.query("port", "list")
         for credential in (("--token-file", "read-only.token"), certificate("watcher")):
             remote = self.remote(*credential)
-            for noun in ("device", "gid", "client", "qp", "cq", "srq", "model"):
+            for noun in ("device", "gid", "client", "qp", "cq", "srq", "model", "fault"):
                 remote.run(noun, "list")
-            for command in (*CHANGES, "mr list"):
+            for command in (*CHANGES, "mr list", "explain", "trace"):
                 refused = remote.run(*command.split(), status=NOT_PERMITTED)
                 self.assertIn("read-only", refused.stderr)
         self.assertEqual(self.shell.query("port", "list"), before)
@@ -97,6 +101,21 @@ class WithTls(RemoteTest):
         self.assertEqual(self.address(), address)
         self.remote("--token-file", "old.token").run("device", "list", status=NOT_PERMITTED)
         self.remote("--token-file", "admin.token").run("device", "list")
+
+    def test_reloading_does_not_jam_with_remote_changes(self):
+        script = 'for i in $(seq 15); do "$@" device create hns; "$@" device delete hns_0; done; :'
+        remote = self.remote(*certificate("operator")).prefix
+        changers = [self.far.start("sh", "-c", script, "sh", *remote) for _ in range(2)]
+        for turn in range(20):
+            self.assertEqual(self.reload(service.REMOTE.replace("watcher", f"watcher{turn}")), "")
+        for changer in changers:
+            changer.finish()
+
+    def test_withdrawn_credential_loses_its_stream(self):
+        trace = self.remote(*certificate("operator")).start("trace", "--json")
+        trace.wait_until(lambda: self.make("pd 1") and trace.stdout, "it traced a verb")
+        self.assertEqual(self.reload(service.REMOTE.replace("operator", "successor")), "")
+        trace.wait(status=None)
 
     def test_reload_to_a_port_in_use_keeps_the_listener_and_the_devices(self):
         address = self.address()
