@@ -74,7 +74,11 @@ class CommandLine {
     try {
       app_.parse(dashes - arguments.begin(), arguments.data());
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : kExitUsage;
+      // CLI11 takes a mistyped subcommand for a missing one.
+      const std::vector<std::string> unknown = app_.remaining(/*recurse=*/true);
+      const bool mistyped = error.get_name() == "RequiredError" && !unknown.empty();
+      return (mistyped ? app_.exit(CLI::ExtrasError(unknown)) : app_.exit(error)) == 0 ? 0
+                                                                                       : kExitUsage;
     }
     return exit_status_;
   }

@@ -2,9 +2,9 @@
 
 #include <httplib.h>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "daemon/telemetry/routes.h"
+#include "proto/ipc/host_port.h"
 
 namespace vrnic::daemon {
 
@@ -12,14 +12,9 @@ HttpServer::HttpServer() : server_(std::make_unique<httplib::Server>()) {}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
                                                               const Watched& watched) {
-  const size_t colon = address.rfind(':');
-  int port = 0;
-  if (colon == std::string::npos || colon == 0 ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port < 0 || port > UINT16_MAX) {
-    return Error(EINVAL, "--http takes HOST:PORT, such as 127.0.0.1:9464, not '%s'", address);
-  }
-  const std::string written_host = address.substr(0, colon);
-  const std::string host(absl::StripSuffix(absl::StripPrefix(written_host, "["), "]"));
+  VRNIC_ASSIGN_OR_RETURN(const HostPort wanted, HostPort::Parse(address));
+  int port = wanted.port;
+  const std::string host(absl::StripSuffix(absl::StripPrefix(wanted.host, "["), "]"));
 
   auto http = std::make_unique<HttpServer>();
   httplib::Server& server = *http->server_;
@@ -38,7 +33,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
   errno = EADDRNOTAVAIL;
   port = port == 0 ? server.bind_to_any_port(host) : server.bind_to_port(host, port) ? port : -1;
   if (port < 0) return SystemError("cannot serve HTTP on " + address);
-  http->address_ = written_host + ":" + std::to_string(port);
+  http->address_ = wanted.host + ":" + std::to_string(port);
   http->thread_ = std::thread([self = http.get()] {
     self->server_->listen_after_bind();
     self->ended_ = true;
