@@ -118,12 +118,13 @@ void Responder::OnDuplicate(const Burst& request) {
     }
     response.range = {request.remote_address, request.remote_length, request.remote_key};
   } else if (request.operation == Operation::kAtomic) {
-    uint64_t index = recent_atomics_.begin_index();
-    while (index != recent_atomics_.end_index() && recent_atomics_[index].psn != request.psn) {
-      ++index;
+    // From the latest back, since one from before the PSNs wrapped may have the same.
+    uint64_t end = recent_atomics_.end_index();
+    while (end != recent_atomics_.begin_index() && recent_atomics_[end - 1].psn != request.psn) {
+      --end;
     }
-    if (index == recent_atomics_.end_index()) return;
-    response = recent_atomics_[index];
+    if (end == recent_atomics_.begin_index()) return;
+    response = recent_atomics_[end - 1];
   } else {
     if (!owed_) owed_ = {Syndrome::kAck, expected_ - 1};
     return;
