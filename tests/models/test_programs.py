@@ -1,12 +1,13 @@
 """Stock programs on each model through its own stock provider, and between models.
 
-To run it by hand: cd tests/models && PYTHONPATH=../system /usr/bin/python3 -m unittest -v
+By hand: cd tests/models && PYTHONPATH=../system:../wire /usr/bin/python3 -m unittest -v
 """
 
 import itertools
-import re
+import types
 
 import harness
+import programs
 import test_rdma_cm
 
 ITERATIONS = 200  # Enough to go round the rings, which the options below keep small.
@@ -27,7 +28,7 @@ class ModelTest(test_rdma_cm.CmTest):
         inside.start("stdbuf", "-oL", "ibv_asyncwatch").wait_for_output("async event FD")
         return inside, self.host.query("device", "list")[len(before):]
 
-    def run_pairs(self, specs, programs, pairs=None):
+    def run_pairs(self, specs, names, pairs=None):
         """perftest cannot choose its source, so the client's machine has one address at a time."""
         self.require_namespaces()
         self.start(*specs)
@@ -36,7 +37,7 @@ class ModelTest(test_rdma_cm.CmTest):
             self.host.run("vrnic", "gid", "add", device["id"], 1, f"10.7.0.{place + 1}")
         for server, client in pairs or itertools.product(range(len(specs)), repeat=2):
             self.host.run("vrnic", "gid", "add", clients[client]["id"], 1, "10.7.1.1")
-            for program in programs:
+            for program in names:
                 with self.subTest(program, server=specs[server], client=specs[client]):
                     self.run_between(program, f"10.7.0.{server + 1}", (there, servers[server]),
                                      (here, clients[client]))
@@ -51,18 +52,24 @@ class ModelTest(test_rdma_cm.CmTest):
         if program == "rping":
             self.rping(address, server[0], client[0])
         else:
-            options = (program, "-R", "-F", "-n", ITERATIONS, "-p", harness.free_port())
-            # The server imposes its own read depth, and MPA revision 1 agrees on none.
-            offered, taken = (end[1]["limits"]["max_qp_rd_atom"] for end in (server, client))
-            clash = offered > taken or (offered < taken and server[1]["model"] == "cxgb3")
-            if clash and program in ("ib_read_bw", "ib_atomic_bw"):
-                options += ("-o", min(offered, taken))
-            listening = self.serve(*options, "-d", server[1]["name"], shell=server[0])
-            output = client[0].run(*options, "-d", client[1]["name"], address).stdout
-            self.assertRegex(output, re.compile(rf"^ *\d+ +{ITERATIONS} ", re.M))
-            listening.finish()
+            self.perftest(program, address, server, client)
         for earlier, later in zip(before, received()):
             self.assertGreater(later, earlier)
+
+    def perftest(self, program, address, server, client):
+        command = (program, "-R", "-F", "-n", ITERATIONS)
+        # The server imposes its own read depth, which a RoCE card with less refuses.
+        offered, taken = (end[1]["limits"]["max_qp_rd_atom"] for end in (server, client))
+        fetches = program in ("ib_read_bw", "ib_atomic_bw")
+        if fetches and offered > taken and client[1]["model"] != "cxgb3":
+            command += ("-o", taken)
+        there = types.SimpleNamespace(
+            ipv4=address,
+            serve=lambda *words: self.serve(*words, "-d", server[1]["name"], shell=server[0]))
+        here = types.SimpleNamespace(
+            start=lambda *words: client[0].start(*words, "-d", client[1]["name"]))
+        _, measured = programs.run_through_rdma_cm(there, here, command)
+        self.assertRegex(measured.stdout, rf"(?m)^ *\d+ +{ITERATIONS} ")
 
 
 class EachModel(ModelTest):
