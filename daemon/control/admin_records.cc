@@ -66,6 +66,11 @@ v1::Qp QpRecord(const QueuePair& qp) {
   }
   if (const IwarpStatus* iwarp = qp.transport().iwarp_status()) {
     *out.mutable_iwarp() = ToMessage(*iwarp);
+    // A Terminate goes on to quote STags and addresses, which a read-only caller may not see.
+    constexpr size_t kControlWordBytes = 4;
+    if (iwarp->terminate.size() > kControlWordBytes) {
+      out.mutable_iwarp()->mutable_terminate()->mutable_header()->resize(kControlWordBytes);
+    }
     out.set_peer_address(iwarp->terms.remote_address.ToString());
   }
   out.set_send_cq(qp.send_cq().number());

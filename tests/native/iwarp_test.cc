@@ -66,7 +66,8 @@ TEST_F(Iwarp, BothQpsKeepTheTerminateMessageAndWhoSentIt) {
   const v1::Terminate received = ConnectionOf(link.a).terminate();
   const v1::Terminate sent = Check(admin.ListQps("cxgb3_0")).at(0).iwarp().terminate();
   EXPECT_TRUE(sent.sent() && !received.sent());
-  EXPECT_EQ(received.header(), sent.header());
+  EXPECT_EQ(sent.header(), received.header().substr(0, 4)) << "a list shows no STag or address";
+  EXPECT_EQ(received.header(), ConnectionOf(link.b).terminate().header());
   EXPECT_EQ(received.header().size(), 52U);
   EXPECT_EQ(received.explanation(), "RDMAP: base or bounds violation");
 }
