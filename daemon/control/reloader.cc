@@ -1,5 +1,9 @@
 #include "daemon/control/reloader.h"
 
+#include <google/protobuf/stubs/common.h>
+
+#include "absl/strings/escaping.h"
+
 namespace vrnic::daemon {
 namespace {
 
@@ -27,6 +31,10 @@ void Reloader::Reload() {
   ServerStatus::Facts facts = status.Get();
   ++facts.reloads;
   facts.reload_error = std::string(outcome.message());
+  // It may quote the file, and nobody could parse an answer with a string that is not UTF-8.
+  if (!google::protobuf::internal::IsStructurallyValidUTF8(facts.reload_error)) {
+    facts.reload_error = absl::CHexEscape(facts.reload_error);
+  }
   facts.listen_address = rpc.listen_address();
   status.Set(facts);
   if (outcome.ok()) {

@@ -148,6 +148,9 @@ class Reloading(service.ServiceTest):
         ):
             self.assertRegex(self.reload(f"quotas: {{cqs: 5}}\n{rest}"), cause)
             self.assertEqual(self.devices(), before)
+        self.config.write_bytes("version: 1\nwire: “off”\n".encode("cp1252"))
+        self.assertIn("true or false", self.reload())
+        self.assertIn("true or false", self.shell.query("server", "show")["reload_error"])
         self.config.unlink()
         self.assertIn("No such file", self.reload())
         self.assertEqual(self.make("cq 2"), ["cq 1 ENOMEM"])
