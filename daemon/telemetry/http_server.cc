@@ -5,10 +5,58 @@
 #include "absl/strings/strip.h"
 #include "daemon/telemetry/routes.h"
 #include "proto/ipc/host_port.h"
+#include "proto/ipc/unique_fd.h"
 
 namespace vrnic::daemon {
+namespace {
 
-HttpServer::HttpServer() : server_(std::make_unique<httplib::Server>()) {}
+// The library would read and keep a request's lines for as long as they come.
+class BoundedRequest final : public httplib::Stream {
+ public:
+  explicit BoundedRequest(httplib::Stream& stream) : stream_(stream) {}
+
+  ssize_t read(char* bytes, size_t size) override {
+    if (left_ <= 0 || Clock::now() > deadline_) return -1;
+    const ssize_t count = stream_.read(bytes, size);
+    if (count > 0) left_ -= count;
+    return count;
+  }
+
+  ssize_t write(const char* bytes, size_t size) override { return stream_.write(bytes, size); }
+  bool is_readable() const override { return stream_.is_readable(); }
+  bool is_writable() const override { return stream_.is_writable(); }
+  socket_t socket() const override { return stream_.socket(); }
+  void get_remote_ip_and_port(std::string& ip, int& port) const override {
+    stream_.get_remote_ip_and_port(ip, port);
+  }
+  void get_local_ip_and_port(std::string& ip, int& port) const override {
+    stream_.get_local_ip_and_port(ip, port);
+  }
+
+ private:
+  httplib::Stream& stream_;
+  ssize_t left_ = 64 << 10;
+  const Instant deadline_ = Clock::now() + std::chrono::seconds(5);
+};
+
+// Serves one request on each connection.
+class OneRequestServer final : public httplib::Server {
+  bool process_and_close_socket(socket_t socket) override {
+    const ipc::UniqueFd connection(socket);
+    const auto serve = [this](httplib::Stream& stream) {
+      BoundedRequest request(stream);
+      bool closed = false;
+      return process_request(request, /*close_connection=*/true, closed, nullptr);
+    };
+    return svr_sock_ != INVALID_SOCKET &&
+           httplib::detail::process_client_socket(socket, /*read_timeout_sec=*/1, 0,
+                                                  write_timeout_sec_, 0, serve);
+  }
+};
+
+}  // namespace
+
+HttpServer::HttpServer() : server_(std::make_unique<OneRequestServer>()) {}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
                                                               const Watched& watched) {
@@ -20,8 +68,6 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
   httplib::Server& server = *http->server_;
   // A connection has a thread to itself, and a browser opens six, some of which it never uses.
   server.new_task_queue = [] { return std::make_unique<httplib::ThreadPool>(12).release(); };
-  server.set_keep_alive_max_count(1);
-  server.set_keep_alive_timeout(1);
   server.set_payload_max_length(0);
   // The library's default, SO_REUSEPORT, would let two daemons share a port unawares.
   server.set_socket_options([](int socket) {

@@ -62,6 +62,8 @@ void AddRoutes(httplib::Server& server, const Watched& watched, const std::atomi
   server.set_pre_routing_handler([](const httplib::Request& request, httplib::Response& response) {
     // The library would answer a browser with Brotli at its slowest, which takes a core.
     const_cast<httplib::Request&>(request).headers.erase("Accept-Encoding");
+    // It would also copy the body for each of any number of ranges.
+    const_cast<httplib::Request&>(request).ranges.clear();
     if (request.method == "GET" || request.method == "HEAD") {
       return httplib::Server::HandlerResponse::Unhandled;
     }

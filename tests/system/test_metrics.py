@@ -1,5 +1,6 @@
 """/metrics, /healthz and /readyz, and what the counters count."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -134,6 +135,15 @@ class Metrics(watching.TestCase):
                 response = watching.fetch(self.port, path, method)
                 self.assertEqual(response.status, status)
                 self.assertIn(words, response.text)
+
+    def test_a_request_has_bounds(self):
+        ranged = watching.fetch(self.port, "/healthz", headers={"Range": "bytes=0-,0-,9-"})
+        self.assertEqual((ranged.status, ranged.text), (200, "ok\n"))
+        headers = {f"X-{number}": "x" * 1000 for number in range(70)}
+        # The daemon closes with bytes unread, so a reset may overtake its answer.
+        with contextlib.suppress(ConnectionError):
+            self.assertEqual(watching.fetch(self.port, "/healthz", headers=headers).status, 400)
+        self.assertEqual(watching.fetch(self.port, "/healthz").status, 200)
 
 
 class IwarpMetrics(watching.TestCase):
