@@ -143,7 +143,7 @@ Instant CmHost::Exchange() {
     if (at != own.end()) ib_cm_.Receive(*at, datagram.path.source, datagram.mad);
   }
   Flush();
-  return std::min({ib_cm_.next_deadline(), iwarp_.cm().next_deadline(),
+  return std::min({ib_cm_.next_deadline(), iwarp_.cm().next_deadline(), iwarp_.next_deadline(),
                    outboxes_.empty() ? kNever : Clock::now() + kFullLinkPause});
 }
 

@@ -8,6 +8,7 @@
 
 #include "daemon/fabric/local_stream.h"
 #include "daemon/fabric/tcp_stream.h"
+#include "daemon/lab/device_faults.h"
 #include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/verbs/context.h"
 
@@ -80,6 +81,11 @@ void IwarpLines::Poll() {
 }
 
 void IwarpLines::Deliver() {
+  if (!stopped_.empty() && Clock::now() >= retry_at_) {
+    deliveries_.insert(deliveries_.begin(), stopped_.begin(), stopped_.end());
+    stopped_.clear();
+    retry_at_ = kNever;
+  }
   while (!deliveries_.empty()) {
     const Delivery delivery = std::move(deliveries_.front());
     deliveries_.pop_front();
@@ -139,7 +145,7 @@ absl::Status IwarpLines::Dial(ConnectionId id, const ConnectionRequest& request,
     }
     congestion = idle->congestion();
   }
-  Line& line = lines_[id] = {.device = device};
+  Line& line = lines_[id] = {device, request.route.local.port, request.remote.address};
 
   const std::optional<Location> there =
       engine_.directory().Find(device->description(), request.route.remote);
@@ -254,13 +260,28 @@ std::optional<ConnectionId> IwarpLines::OnCall(uint64_t namespace_id, const Sock
     }
   }
   const ConnectionId id = cm_.OnCall(*at, local, remote);
-  Tap(lines_[id] = {.device = *device}, /*initiator=*/false, local, remote);
+  Tap(lines_[id] = {*device, at->port, remote.address}, /*initiator=*/false, local, remote);
   return id;
 }
 
 void IwarpLines::OnFrame(ConnectionId id, const MpaFrame& frame) {
-  if (const auto line = lines_.find(id); line != lines_.end()) Show(line->second, frame);
+  if (const auto found = lines_.find(id); found != lines_.end()) {
+    const Line& line = found->second;
+    const auto peer = line.peer ? lines_.find(*line.peer) : lines_.end();
+    if (IsPartitioned(line) || (peer != lines_.end() && IsPartitioned(peer->second))) {
+      stopped_.push_back({id, frame});
+      retry_at_ = std::min(retry_at_, Clock::now() + FaultyStream::kRetransmissionTimeout);
+      return;
+    }
+    Show(line, frame);
+  }
   cm_.OnFrame(id, frame);
+}
+
+bool IwarpLines::IsPartitioned(const Line& line) {
+  const Shard::Hold hold(line.device->shard());
+  return line.device->device().injector() != nullptr &&
+         line.device->faults().StopsFrame(line.port, line.remote);
 }
 
 void IwarpLines::Tap(Line& line, bool initiator, const SocketAddress& local,

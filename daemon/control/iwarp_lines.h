@@ -28,6 +28,8 @@ class IwarpLines final : private IwarpHost, private MpaSockets::User {
   void Poll();
   // Passes on what local lines have sent.
   void Deliver();
+  // When Deliver will next try the frames that a partition has stopped.
+  Instant next_deadline() const { return retry_at_; }
 
  private:
   // Where shards leave word of connections that have ended. No other lock is taken under its own.
@@ -39,6 +41,8 @@ class IwarpLines final : private IwarpHost, private MpaSockets::User {
 
   struct Line {
     std::shared_ptr<HostedDevice> device;
+    uint8_t port = 0;
+    Gid remote;
     std::optional<ConnectionId> peer;  // Of a local line.
     std::unique_ptr<Stream> stream;    // Made when that peer accepted, and waiting for the QP.
     std::unique_ptr<StreamTap> tap;    // Until the QP has it. A local responder has none.
@@ -71,6 +75,7 @@ class IwarpLines final : private IwarpHost, private MpaSockets::User {
   void OnEnd(ConnectionId id, int error) override { cm_.OnEnd(id, error); }
 
   void Tap(Line& line, bool initiator, const SocketAddress& local, const SocketAddress& remote);
+  static bool IsPartitioned(const Line& line);
   static void Show(const Line& line, const MpaFrame& frame);
 
   absl::StatusOr<std::shared_ptr<HostedDevice>> DeviceAt(const LocalAddress& at) const;
@@ -90,6 +95,8 @@ class IwarpLines final : private IwarpHost, private MpaSockets::User {
   std::map<ConnectionId, Line> lines_;
   std::map<uint32_t, IwarpListener> listeners_;
   std::deque<Delivery> deliveries_;
+  std::vector<Delivery> stopped_;
+  Instant retry_at_ = kNever;
 };
 
 }  // namespace vrnic::daemon

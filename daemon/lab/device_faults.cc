@@ -88,6 +88,16 @@ void DeviceFaults::Resume(Qpn number) {
   qp.transport().Wake();
 }
 
+bool DeviceFaults::StopsFrame(uint8_t port, const Gid& peer) {
+  const FaultSubject frame{.port = port, .opcode = FaultOpcode::kCm, .peer = &peer};
+  const bool stopped = std::ranges::any_of(faults_, [&](const auto& fault) {
+    return fault->spec().kind() == FaultKind::kPartition && fault->Covers(frame) &&
+           fault->Draw(Clock::now());
+  });
+  if (stopped) device_.Count(Drop::kInjected, 1);
+  return stopped;
+}
+
 uint32_t DeviceFaults::Trigger(const QueuePair& qp, const FaultSubject& request) {
   uint32_t fired = 0;
   for (const std::shared_ptr<InjectedFault>& fault : faults_) {

@@ -18,6 +18,8 @@ class DeviceFaults final : private Injector, private Link, private Switchboard::
   void Arm(const InjectedFaults& all, std::shared_ptr<FaultInbox> inbox);
   // A fault that was left in the inbox has had its effect.
   void Resume(Qpn qp);
+  // Whether a partition stops an MPA frame. TCP needs both directions, so either will do.
+  bool StopsFrame(uint8_t port, const Gid& peer);
 
  private:
   bool MayStart(QueuePair& qp, Opcode opcode) override;

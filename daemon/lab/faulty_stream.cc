@@ -6,8 +6,6 @@ namespace vrnic::daemon {
 namespace {
 
 constexpr size_t kMostLineBytes = 4 << 20;
-// The shortest that Linux's TCP waits.
-constexpr Duration kRetransmissionTimeout = std::chrono::milliseconds(200);
 
 FaultOpcode ClassOfSegment(const Segment& segment) {
   switch (segment.opcode) {

@@ -13,6 +13,9 @@ namespace vrnic::daemon {
 // damaged, unless MPA has a CRC with which to find the damage that TCP's checksum lets through.
 class FaultyStream final : public Stream {
  public:
+  // The shortest that Linux's TCP waits.
+  static constexpr Duration kRetransmissionTimeout = std::chrono::milliseconds(200);
+
   // When a device's throttled link is next free: outbound, and then inbound.
   using LinkClocks = std::array<Instant, 2>;
 

@@ -64,6 +64,16 @@ class StockPrograms(FaultTest):
         self.assertEqual(client.stdout.count("ping data: rdma-ping-"), 10)
         server.finish()
 
+    def test_new_stream_waits_for_the_end_of_a_partition(self):
+        host = self.private_host("--model", "erdma", "--fault", "partition:opcode=cm")
+        server = self.serve_rping(host, "-C", 1)
+        client = host.start("rping", "-c", "-a", "127.0.0.1", "-C", 1)
+        client.wait_until(lambda: host.query("fault", "list")[0]["hits"] >= 2, "it tried again")
+        self.assertEqual(len(host.query("qp", "list")), 1)
+        host.run("vrnic", "fault", "clear")
+        client.finish()
+        server.finish()
+
 
 class SharedDaemon(FaultTest):
     def setUp(self):
