@@ -21,11 +21,9 @@ def fetch(url):
 
 
 class Compose(sandbox.TestCase):
-    def services(self):
-        return json.loads(run("docker-compose", "-f", FILE, "config", "--format=json"))["services"]
-
     def test_the_file_is_accepted_and_all_that_it_mounts_exists(self):
-        services = self.services()
+        config = run("docker-compose", "-f", FILE, "config", "--format=json")
+        services = json.loads(config)["services"]
         self.assertEqual(set(services), {"vrnicd", "server", "client", "prometheus", "grafana"})
         for service in services.values():
             for volume in service["volumes"]:
@@ -33,10 +31,11 @@ class Compose(sandbox.TestCase):
                     self.assertTrue(Path(volume["source"]).is_file(), volume)
 
     def test_the_rdma_services_run_and_prometheus_sees_their_traffic(self):
-        run("podman", "tag", "vrnic-test-prometheus", self.services()["prometheus"]["image"])
-        engine = f"unix://{sandbox.new_folder()}/engine.sock"
+        folder = sandbox.new_folder()
+        stand_in, engine = folder / "stand-in.yaml", f"unix://{folder}/engine.sock"
+        stand_in.write_text("services: {prometheus: {image: vrnic-test-prometheus}}")
         sandbox.background(self.addCleanup, "podman", "system", "service", "--time=0", engine)
-        compose = ("docker-compose", f"--host={engine}", "-f", FILE)
+        compose = ("docker-compose", f"--host={engine}", "-f", FILE, "-f", stand_in)
         wait_until(lambda: succeeds(*compose, "ps"), "podman listened")
         self.addCleanup(run, *compose, "down", "--volumes", "--timeout=1")
         up = (*compose, "up", "--detach", "--pull=never", "--no-build")
