@@ -254,7 +254,10 @@ TEST(OwnDaemon, EachLoweredCountIsReportedAndEnforced) {
   const CompletionQueue cq(device, {.depth = limits.max_cqe});
   uint64_t word = 0;
 
-  ExpectRoomFor(2, [&] { return ibv_open_device(context->device); });
+  // libmlx5 tries again in ever older forms, and reports how the last was refused.
+  const int no_context = card.library() == "libmlx5" ? EOPNOTSUPP : ENOMEM;
+  ExpectRoomFor(
+      2, [&] { return ibv_open_device(context->device); }, no_context);
   ExpectRoomFor(2, [&] { return ibv_alloc_pd(context); });
   ExpectRoomFor(5, [&] { return ibv_reg_mr(device.pd(), &word, sizeof word, 0); });
   ExpectRoomFor(
