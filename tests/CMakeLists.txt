@@ -36,3 +36,7 @@ foreach(part IN LISTS parts)
     add_dependencies(daemon_tests ${targets})
   endif()
 endforeach()
+
+if(VRNIC_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  include(precompiled.cmake)
+endif()
