@@ -1,8 +1,8 @@
 #include "daemon/memory/payload.h"
 
 #include <algorithm>
-#include <cstring>
 #include <cstdlib>
+#include <cstring>
 
 namespace vrnic::daemon {
 

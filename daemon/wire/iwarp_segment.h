@@ -55,10 +55,10 @@ struct Segment {
   RdmapOpcode opcode{};
   bool last = true;
   bool damaged = false;  // On the way, so that its MPA CRC is wrong.
-  uint32_t count = 1;   // How many DDP segments it stands for.
-  Key stag{};           // Of the buffer, if it is tagged; or the one to invalidate.
-  uint32_t number = 0;  // The MSN.
-  uint64_t offset = 0;  // The tagged offset, or that in the message.
+  uint32_t count = 1;    // How many DDP segments it stands for.
+  Key stag{};            // Of the buffer, if it is tagged; or the one to invalidate.
+  uint32_t number = 0;   // The MSN.
+  uint64_t offset = 0;   // The tagged offset, or that in the message.
   Payload payload;
 };
 

@@ -3,7 +3,6 @@
 #include <endian.h>
 
 #include <algorithm>
-#include <cstring>
 #include <bit>
 #include <cstring>
 

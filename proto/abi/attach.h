@@ -77,7 +77,7 @@ struct AttachReply {
   uint32_t result = 0;
   uint64_t namespace_id = 0;
   uint64_t checked = 0;  // kHello: not 0 if the client is to send notes of all its posts and polls.
-  char token[40] = {};     // NUL-terminated. Sent with every gRPC call of this client.
+  char token[40] = {};   // NUL-terminated. Sent with every gRPC call of this client.
   char message[200] = {};  // NUL-terminated. Says what went wrong.
 };
 
