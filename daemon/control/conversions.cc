@@ -20,7 +20,29 @@ constexpr std::pair<bool Features::*, v1::Feature> kFeatureNames[] = {
     {&Features::stag_rules, v1::FEATURE_STAG_RULES},
     {&Features::path_migration, v1::FEATURE_PATH_MIGRATION},
     {&Features::congestion_choice, v1::FEATURE_CONGESTION_CHOICE},
+    {&Features::xrc, v1::FEATURE_XRC},
+    {&Features::dc, v1::FEATURE_DC},
+    {&Features::on_demand_paging, v1::FEATURE_ON_DEMAND_PAGING},
+    {&Features::indirect_keys, v1::FEATURE_INDIRECT_KEYS},
+    {&Features::block_signatures, v1::FEATURE_BLOCK_SIGNATURES},
+    {&Features::dmabuf, v1::FEATURE_DMABUF},
+    {&Features::masked_atomics, v1::FEATURE_MASKED_ATOMICS},
+    {&Features::calc, v1::FEATURE_CALC},
+    {&Features::cross_channel, v1::FEATURE_CROSS_CHANNEL},
+    {&Features::wqe_signatures, v1::FEATURE_WQE_SIGNATURES},
+    {&Features::scatter_to_cqe, v1::FEATURE_SCATTER_TO_CQE},
+    {&Features::cqe_compression, v1::FEATURE_CQE_COMPRESSION},
+    {&Features::real_time_timestamps, v1::FEATURE_REAL_TIME_TIMESTAMPS},
+    {&Features::raw_packet, v1::FEATURE_RAW_PACKET},
+    {&Features::flow_steering, v1::FEATURE_FLOW_STEERING},
+    {&Features::rss, v1::FEATURE_RSS},
+    {&Features::checksum_offload, v1::FEATURE_CHECKSUM_OFFLOAD},
+    {&Features::vlan_offload, v1::FEATURE_VLAN_OFFLOAD},
+    {&Features::tso, v1::FEATURE_TSO},
+    {&Features::multi_packet_wqes, v1::FEATURE_MULTI_PACKET_WQES},
+    {&Features::striding_receives, v1::FEATURE_STRIDING_RECEIVES},
 };
+static_assert(std::size(kFeatureNames) == sizeof(Features));
 
 v1::Identity IdentityMessage(const Identity& identity) {
   v1::Identity message;

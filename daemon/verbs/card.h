@@ -74,6 +74,27 @@ struct Features {
   bool stag_rules;
   bool path_migration;
   bool congestion_choice;
+  bool xrc;
+  bool dc;
+  bool on_demand_paging;
+  bool indirect_keys;
+  bool block_signatures;
+  bool dmabuf;
+  bool masked_atomics;
+  bool calc;
+  bool cross_channel;
+  bool wqe_signatures;
+  bool scatter_to_cqe;
+  bool cqe_compression;
+  bool real_time_timestamps;
+  bool raw_packet;
+  bool flow_steering;
+  bool rss;
+  bool checksum_offload;
+  bool vlan_offload;
+  bool tso;
+  bool multi_packet_wqes;
+  bool striding_receives;
 };
 
 // What a port's GID table has.
