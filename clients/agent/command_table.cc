@@ -59,6 +59,11 @@ constexpr CommandEntry kCommands[] = {
     Plain<ib_uverbs_attach_mcast>(IB_USER_VERBS_CMD_ATTACH_MCAST, AttachMulticast),
     Plain<ib_uverbs_detach_mcast>(IB_USER_VERBS_CMD_DETACH_MCAST, DetachMulticast),
 
+    Plain<ib_uverbs_open_xrcd, ib_uverbs_open_xrcd_resp>(
+        IB_USER_VERBS_CMD_OPEN_XRCD, OpenXrcDomain),
+    Plain<ib_uverbs_close_xrcd>(IB_USER_VERBS_CMD_CLOSE_XRCD, CloseXrcDomain),
+    Plain<ib_uverbs_open_qp, ib_uverbs_create_qp_resp>(IB_USER_VERBS_CMD_OPEN_QP, OpenQp),
+
     Extended<ib_uverbs_ex_query_device>(IB_USER_VERBS_EX_CMD_QUERY_DEVICE, QueryDeviceExtended,
         offsetof(ib_uverbs_ex_query_device_resp, odp_caps)),
     Extended<ib_uverbs_ex_create_cq>(IB_USER_VERBS_EX_CMD_CREATE_CQ, CreateCqExtended,

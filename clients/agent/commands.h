@@ -65,4 +65,11 @@ absl::Status DestroyAh(Command& command);
 absl::Status AttachMulticast(Command& command);
 absl::Status DetachMulticast(Command& command);
 
+// xrc_commands.cc
+absl::Status OpenXrcDomain(Command& command);
+absl::Status CloseXrcDomain(Command& command);
+// `object` is the command's user_handle.
+absl::Status CreateXrcQp(Command& command, uint32_t domain, uint64_t object);
+absl::Status OpenQp(Command& command);
+
 }  // namespace vrnic::agent

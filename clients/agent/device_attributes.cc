@@ -38,6 +38,7 @@ uint32_t CapabilityFlags(const v1::Device& device) {
     flags |= IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
   }
   if (HasFeature(device, v1::FEATURE_PATH_MIGRATION)) flags |= IBV_DEVICE_AUTO_PATH_MIG;
+  if (HasFeature(device, v1::FEATURE_XRC)) flags |= IBV_DEVICE_XRC;
   if (device.limits().pkey_table_length() != 0) flags |= IBV_DEVICE_BAD_PKEY_CNTR;
   return flags;
 }

@@ -62,6 +62,10 @@ absl::StatusOr<QueueLayout> Provider::SrqLayout(const Command& /*command*/, uint
   return Error(EOPNOTSUPP, "this card has no SRQs");
 }
 
+absl::StatusOr<v1::QpType> Provider::DriverQpType(const Command& /*command*/) const {
+  return Error(EOPNOTSUPP, "the %s driver has no QP types of its own", std::string(name()));
+}
+
 absl::StatusOr<const Provider*> FindProvider(uint32_t driver) {
   for (const auto provider : kProviders) {
     if (provider().driver() == driver) return &provider();

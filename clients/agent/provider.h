@@ -47,6 +47,7 @@ struct QueueLayout {
   RingLayout ring;          // For a QP, the send ring.
   RingLayout receive_ring;  // Only for a QP.
   uint32_t user_index = 0;
+  uint64_t dc_key = 0;
   // The preload library places these, and Command::AllocatedAt says where.
   bool allocate_buffer = false;  // In the device's file.
   bool allocate_extra = false;   // The first ring's, which is one word.
@@ -87,6 +88,8 @@ class Provider {
   virtual absl::StatusOr<QueueLayout> ResizedCqLayout(const Command& command, uint32_t cqe) const;
   virtual absl::StatusOr<QueueLayout> SrqLayout(const Command& command, uint32_t max_wr,
                                                 uint32_t max_sge) const;
+  // Which QP an IBV_QPT_DRIVER is.
+  virtual absl::StatusOr<v1::QpType> DriverQpType(const Command& command) const;
   virtual absl::StatusOr<QueueLayout> QpLayout(const Command& command, const QpShape& qp) const = 0;
 
   // These write the provider's response, which is otherwise zero, and may amend the core's.
@@ -98,6 +101,7 @@ class Provider {
   virtual void AnswerSrq(Command& /*command*/, uint32_t /*number*/) const {}
   virtual void AnswerQp(Command& /*command*/, const QueueLayout& /*layout*/,
                         ib_uverbs_create_qp_resp& /*response*/) const {}
+  virtual void AnswerModifiedQp(Command& /*command*/, const v1::QueryQpResponse& /*qp*/) const {}
   virtual void AnswerAh(Command& /*command*/, const std::string& /*mac*/) const {}
 };
 

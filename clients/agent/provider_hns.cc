@@ -66,6 +66,7 @@ class Hns : public Provider {
   // The sends, their extra segments and the receives each start a page.
   absl::StatusOr<QueueLayout> QpLayout(const Command& command, const QpShape& qp) const override {
     if (qp.type == v1::QP_TYPE_UC) return Error(EOPNOTSUPP, "libhns does not drive UC QPs");
+    if (qp.type == v1::QP_TYPE_XRC_SEND) return Error(EOPNOTSUPP, "this card has no XRC");
     const auto request = command.ProviderRequest<hns_roce_ib_create_qp>();
     if (request.log_sq_stride != kHnsLogSendBytes || request.log_sq_bb_count > kHnsLogMostEntries ||
         qp.max_send_sge > kHnsMostSges) {

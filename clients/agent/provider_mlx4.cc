@@ -61,7 +61,7 @@ class Mlx4 : public Provider {
     RingLayout sends{.stride = 1U << request.log_sq_stride};
     sends.entries = {request.buf_addr, uint64_t{sends.stride} << request.log_sq_bb_count};
     RingLayout receives;
-    if (!qp.has_srq) {
+    if (!qp.has_srq && qp.type != v1::QP_TYPE_XRC_SEND) {
       receives.stride = std::bit_ceil(qp.max_recv_sge) * kMlx4Segment;
       receives.entries = {request.buf_addr, RingBytes(qp.max_recv_wr, receives.stride)};
       receives.record = {request.db_addr, sizeof(uint32_t)};

@@ -36,8 +36,9 @@ constexpr MissingFeature kMlx5MissingFeatures[] = {
 };
 
 // Scattering into the CQE is for the card to do or not, and this one never does.
-constexpr uint32_t kMlx5QpFlags =
-    MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX;
+constexpr uint32_t kMlx5QpFlags = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
+                                  MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_TYPE_DCI |
+                                  MLX5_QP_FLAG_TYPE_DCT;
 
 // An mmap offset counts pages, and has a command above an 8-bit index. Higher bits of the index of
 // a dynamic register page come above both.
@@ -126,15 +127,26 @@ class Mlx5 : public Provider {
     const uint32_t stride = std::bit_ceil((1 + std::max(max_sge, 1U)) * kMlx5Segment);
     const Range entries{request.buf_addr, std::bit_ceil(max_wr + uint64_t{1}) * stride};
     return QueueLayout{.buffer = entries,
-                       .ring = {entries, stride, {request.db_addr, kMlx5RecordBytes}}};
+                       .ring = {entries, stride, {request.db_addr, kMlx5RecordBytes}},
+                       .user_index = request.uidx};
   }
 
-  absl::StatusOr<QueueLayout> QpLayout(const Command& command,
-                                       const QpShape& /*qp*/) const override {
+  absl::StatusOr<v1::QpType> DriverQpType(const Command& command) const override {
+    const uint32_t type = command.ProviderRequest<mlx5_ib_create_qp>().flags &
+                          (MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT);
+    if (type == MLX5_QP_FLAG_TYPE_DCI) return v1::QP_TYPE_DCI;
+    if (type == MLX5_QP_FLAG_TYPE_DCT) return v1::QP_TYPE_DCT;
+    return Error(EINVAL, "a QP of the driver's type is a DCI or a DCT");
+  }
+
+  absl::StatusOr<QueueLayout> QpLayout(const Command& command, const QpShape& qp) const override {
     const auto request = command.ProviderRequest<mlx5_ib_create_qp>();
     if ((request.flags & ~kMlx5QpFlags) != 0) {
       return Error(EOPNOTSUPP, "vrnic does not support the mlx5 QP flags %#x",
                    request.flags & ~kMlx5QpFlags);
+    }
+    if (qp.type == v1::QP_TYPE_DCT) {
+      return QueueLayout{.user_index = request.uidx, .dc_key = request.access_key};
     }
     if (request.rq_wqe_shift >= 32 || 1U << request.rq_wqe_shift > kMlx5LargestReceive) {
       return Error(EINVAL, "a receive has at most %u bytes", kMlx5LargestReceive);
@@ -191,6 +203,21 @@ class Mlx5 : public Provider {
 
   void AnswerSrq(Command& command, uint32_t number) const override {
     command.RespondToProvider(mlx5_ib_create_srq_resp{.srqn = number});
+  }
+
+  // A program learns the number of a DCT only once that is in RTR.
+  void AnswerQp(Command& command, const QueueLayout& /*layout*/,
+                ib_uverbs_create_qp_resp& response) const override {
+    if ((command.ProviderRequest<mlx5_ib_create_qp>().flags & MLX5_QP_FLAG_TYPE_DCT) != 0) {
+      response.qpn = 0;
+    }
+  }
+
+  void AnswerModifiedQp(Command& command, const v1::QueryQpResponse& qp) const override {
+    if (qp.type() != v1::QP_TYPE_DCT) return;
+    command.RespondToProvider(mlx5_ib_modify_qp_resp{
+        .response_length = command.ProviderResponseLength<mlx5_ib_modify_qp_resp>(),
+        .dctn = qp.number()});
   }
 
   void AnswerAh(Command& command, const std::string& mac) const override {

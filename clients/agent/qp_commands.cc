@@ -10,6 +10,9 @@ namespace vrnic::agent {
 namespace {
 
 constexpr uint32_t kStandardQpAttributes = (IBV_QP_DEST_QPN << 1) - 1;
+constexpr uint32_t kDctAttributes = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT |
+                                    IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU |
+                                    IBV_QP_PKEY_INDEX;
 
 std::string GidBytes(const uint8_t (&gid)[16]) { return {std::begin(gid), std::end(gid)}; }
 std::string GidBytes(const ibv_gid& gid) { return GidBytes(gid.raw); }
@@ -107,25 +110,28 @@ absl::StatusOr<v1::QpAttributes> ToQpAttributes(const ib_uverbs_modify_qp& given
   return to;
 }
 
-absl::StatusOr<v1::QpType> ToQpType(uint8_t type) {
+absl::StatusOr<v1::QpType> ToQpType(const Command& command, uint8_t type) {
   switch (type) {
     case IBV_QPT_RC:
     case IBV_QPT_UC:
     case IBV_QPT_UD:
-      return v1::ToProto(static_cast<QpType>(type));
-    case IBV_QPT_RAW_PACKET:
     case IBV_QPT_XRC_SEND:
-    case IBV_QPT_XRC_RECV:
+      return v1::ToProto(static_cast<QpType>(type));
     case IBV_QPT_DRIVER:
-      return Error(EOPNOTSUPP, "vrnic supports only RC, UC and UD QPs");
+      return command.provider().DriverQpType(command);
+    case IBV_QPT_RAW_PACKET:
+      return Error(EOPNOTSUPP, "vrnic does not support raw packet QPs");
     default:
       return Error(EINVAL, "%u is no QP type", type);
   }
 }
 
 template <typename Given>
-absl::Status MakeQp(Command& command, const Given& given) {
-  VRNIC_ASSIGN_OR_RETURN(const v1::QpType type, ToQpType(given.qp_type));
+absl::Status MakeQp(Command& command, Given given) {
+  if (given.qp_type == IBV_QPT_XRC_RECV)
+    return CreateXrcQp(command, given.pd_handle, given.user_handle);
+  if (given.qp_type == IBV_QPT_XRC_SEND) given.is_srq = given.max_recv_wr = given.max_recv_sge = 0;
+  VRNIC_ASSIGN_OR_RETURN(const v1::QpType type, ToQpType(command, given.qp_type));
   const QpShape shape{type,
                       given.is_srq != 0,
                       given.max_send_wr,
@@ -133,7 +139,7 @@ absl::Status MakeQp(Command& command, const Given& given) {
                       given.max_send_sge,
                       given.max_recv_sge};
   VRNIC_ASSIGN_OR_RETURN(const QueueLayout layout, command.provider().QpLayout(command, shape));
-  if (!command.prepared()) return layout.Share(command);
+  if (!command.prepared() && type != v1::QP_TYPE_DCT) return layout.Share(command);
 
   auto request = command.About<v1::CreateQpRequest>();
   request.set_pd(given.pd_handle);
@@ -153,12 +159,13 @@ absl::Status MakeQp(Command& command, const Given& given) {
   if (layout.ring.entries.length != 0) {
     VRNIC_RETURN_IF_ERROR(layout.ring.Locate(command, *request.mutable_send_ring()));
   }
-  if (layout.receive_ring.entries.length != 0) {
+  if (layout.receive_ring.entries.length != 0 && type != v1::QP_TYPE_XRC_SEND) {
     VRNIC_RETURN_IF_ERROR(layout.receive_ring.Locate(command, *request.mutable_receive_ring()));
   }
   request.set_signal_all(given.sq_sig_all != 0);
   request.set_cookie(given.user_handle);
   request.set_user_index(layout.user_index);
+  request.set_dc_key(layout.dc_key);
 
   VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::CreateQp, request));
   command.Concerns(abi::ObjectId::kQp, qp.handle());
@@ -209,15 +216,23 @@ absl::Status ModifyQp(Command& command) {
 
 absl::Status ModifyQpExtended(Command& command) {
   VRNIC_RETURN_IF_ERROR(ModifyQp(command));
+  const uint32_t handle = command.Request<ib_uverbs_modify_qp>().qp_handle;
+  VRNIC_ASSIGN_OR_RETURN(const auto qp,
+                         command.exchange().Ask(&Verbs::QueryQp, command.About(handle)));
+  command.provider().AnswerModifiedQp(command, qp);
   return command.Respond(ib_uverbs_ex_modify_qp_resp{
       .response_length = command.ResponseLength<ib_uverbs_ex_modify_qp_resp>()});
 }
 
 absl::Status QueryQp(Command& command) {
-  const uint32_t handle = command.Request<ib_uverbs_query_qp>().qp_handle;
+  const auto given = command.Request<ib_uverbs_query_qp>();
   VRNIC_ASSIGN_OR_RETURN(const auto qp,
-                         command.exchange().Ask(&Verbs::QueryQp, command.About(handle)));
+                         command.exchange().Ask(&Verbs::QueryQp, command.About(given.qp_handle)));
   const v1::QpAttributes& from = qp.attributes();
+  if (qp.type() == v1::QP_TYPE_DCT &&
+      (from.state() < v1::QP_STATE_RTR || (given.attr_mask & ~kDctAttributes) != 0)) {
+    return Error(EINVAL, "a DCT can be queried only in RTR, and only for what it was given");
+  }
   ib_uverbs_query_qp_resp to{.dest = ToQpDestination(from.address()),
                              .alt_dest = ToQpDestination(from.alternate_path().address()),
                              .max_send_wr = from.capacity().max_send_wr(),

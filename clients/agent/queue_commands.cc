@@ -43,8 +43,9 @@ absl::Status MakeCq(Command& command, const ib_uverbs_ex_create_cq& given) {
   return command.Respond(response);
 }
 
+// `xrc` lacks only the user index.
 template <typename Given>
-absl::Status MakeSrq(Command& command, const Given& given) {
+absl::Status MakeSrq(Command& command, const Given& given, const v1::XrcSrq* xrc = nullptr) {
   VRNIC_ASSIGN_OR_RETURN(const QueueLayout layout,
                          command.provider().SrqLayout(command, given.max_wr, given.max_sge));
   if (!command.prepared()) return layout.Share(command);
@@ -54,13 +55,19 @@ absl::Status MakeSrq(Command& command, const Given& given) {
   request.set_cookie(given.user_handle);
   request.set_max_wr(given.max_wr);
   request.set_max_sge(given.max_sge);
+  if (xrc != nullptr) {
+    *request.mutable_xrc() = *xrc;
+    request.mutable_xrc()->set_user_index(layout.user_index);
+    command.answer().used_queues.Add({abi::ObjectId::kCq, xrc->cq()});
+  }
   VRNIC_ASSIGN_OR_RETURN(const auto srq, command.exchange().Change(&Verbs::CreateSrq, request));
   command.Concerns(abi::ObjectId::kSrq, srq.handle());
   if (layout.wrappers_record != 0) {
     command.answer().queue = {.object = given.user_handle, .record = layout.wrappers_record};
   }
   command.provider().AnswerSrq(command, srq.number());
-  return command.Respond(ib_uverbs_create_srq_resp{srq.handle(), given.max_wr, given.max_sge});
+  return command.Respond(ib_uverbs_create_srq_resp{srq.handle(), given.max_wr, given.max_sge,
+                                                   xrc != nullptr ? srq.number() : 0});
 }
 
 }  // namespace
@@ -131,10 +138,13 @@ absl::Status CreateSrq(Command& command) {
 
 absl::Status CreateTypedSrq(Command& command) {
   const auto given = command.Request<ib_uverbs_create_xsrq>();
-  if (given.srq_type != IBV_SRQT_BASIC) {
-    return Error(EOPNOTSUPP, "vrnic does not support XRC or tag matching");
-  }
-  return MakeSrq(command, given);
+  if (given.srq_type == IBV_SRQT_BASIC) return MakeSrq(command, given);
+  if (given.srq_type != IBV_SRQT_XRC)
+    return Error(EOPNOTSUPP, "vrnic does not support tag matching");
+  v1::XrcSrq xrc;
+  xrc.set_xrc_domain(given.xrcd_handle);
+  xrc.set_cq(given.cq_handle);
+  return MakeSrq(command, given, &xrc);
 }
 
 absl::Status ModifySrq(Command& command) {

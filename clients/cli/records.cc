@@ -175,6 +175,8 @@ Json Record(const v1::Qp& qp) {
                                  {"last_error", qp.last_error()},
                                  {"paused", qp.paused()},
                                  {"iwarp", qp.has_iwarp() ? IwarpFields(qp.iwarp()) : Json()},
+                                 {"xrc_domain", qp.xrc_domain()},
+                                 {"dc_connections", qp.dc_connections()},
                              });
 }
 
@@ -195,6 +197,8 @@ Json Record(const v1::Srq& srq) {
                                   {"occupancy", srq.occupancy()},
                                   {"max_sge", srq.max_sge()},
                                   {"limit", srq.limit()},
+                                  {"xrc_domain", srq.xrc_domain()},
+                                  {"cq", srq.cq()},
                               });
 }
 

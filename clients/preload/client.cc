@@ -189,6 +189,11 @@ int LendSockets() {
   return reply.error == 0 ? 0 : Refuse(reply.error, "%s", reply.message);
 }
 
+int LendFile(int fd, uint32_t& ticket) {
+  if (fcntl(fd, F_GETFD) < 0) return Refuse(EBADF, "%d is no descriptor", fd);
+  return CallDaemon({.verb = abi::AttachVerb::kLendFile}, {&fd, 1}, {}, ticket);
+}
+
 int ShareSegment(int memfd, uint32_t& id) {
   return CallDaemon({.verb = abi::AttachVerb::kShareSegment}, {&memfd, 1}, {}, id);
 }

@@ -46,6 +46,7 @@ void Tell(abi::AttachVerb verb, uint32_t argument, std::span<const std::byte> bo
 int ClaimDescriptor(uint32_t ticket, ipc::UniqueFd& claimed);
 int ShareSegment(int memfd, uint32_t& id);
 int LendSockets();
+int LendFile(int fd, uint32_t& ticket);
 void WithdrawSegment(uint32_t id);
 
 }  // namespace vrnic::preload

@@ -112,6 +112,9 @@ int Prepare(const File& file, abi::AgentRequest& request, PendingMemory& memory)
     Capture(request, reply.answer.wanted_address, reply.answer.wanted_length);
   const File* named = FindFile(reply.answer.named_fd);
   if (named != nullptr && IsUsable(*named)) call.named_file = named->state;
+  if (reply.answer.lend_fd >= 0) {
+    if (const int error = LendFile(reply.answer.lend_fd, call.lent_file)) return error;
+  }
   for (const abi::MemoryNeed& need : reply.answer.needs) {
     if (const int error = memory.Acquire(reply.answer.object, need, call)) return error;
   }

@@ -45,7 +45,9 @@ absl::StatusOr<CmId*> RdmaCm::CreateId(CmChannel& channel, PortSpace space,
   } else if (space != PortSpace::kIb) {
     return Error(EINVAL, "%#x is no port space", static_cast<uint16_t>(space));
   }
-  if (!qp_type) return Error(EOPNOTSUPP, "vrnic connects only RC, UC and UD QPs");
+  if (!qp_type || qp_type > QpType::kUd) {
+    return Error(EOPNOTSUPP, "vrnic connects only RC, UC and UD QPs");
+  }
   VRNIC_RETURN_IF_ERROR(CheckRoom(channel.owner()));
   CmId& id = AddId(channel, space, *qp_type);
   id.cookie = cookie;

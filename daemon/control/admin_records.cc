@@ -4,8 +4,10 @@
 
 #include "daemon/control/cm_conversions.h"
 #include "daemon/control/conversions.h"
+#include "daemon/transport/dc_target.h"
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/shared_receive_queue.h"
+#include "daemon/verbs/xrc.h"
 #include "proto/vrnic/v1/enums.h"
 
 namespace vrnic::daemon {
@@ -59,7 +61,7 @@ v1::Qp QpRecord(const QueuePair& qp) {
   out.set_number(static_cast<uint32_t>(qp.number()));
   out.set_type(v1::ToProto(qp.type()));
   out.set_state(v1::ToProto(qp.state()));
-  if (const AddressVector& peer = qp.attributes().address; peer.port != 0) {
+  if (const AddressVector& peer = qp.attributes().address; peer.port != 0 && !IsDc(qp.type())) {
     out.set_peer_address(peer.global ? peer.destination.ToString()
                                      : "lid " + std::to_string(peer.lid));
     out.set_peer_qp(static_cast<uint32_t>(qp.attributes().destination_qp));
@@ -73,8 +75,12 @@ v1::Qp QpRecord(const QueuePair& qp) {
     }
     out.set_peer_address(iwarp->terms.remote_address.ToString());
   }
-  out.set_send_cq(qp.send_cq().number());
-  out.set_receive_cq(qp.receive_cq().number());
+  out.set_send_cq(qp.send_cq_number());
+  out.set_receive_cq(qp.receive_cq_number());
+  if (qp.xrc_domain() != nullptr) out.set_xrc_domain(qp.xrc_domain()->number());
+  if (qp.type() == QpType::kDct) {
+    out.set_dc_connections(static_cast<const DcTarget&>(qp.transport()).connections());
+  }
   *out.mutable_capacity() = ToMessage(qp.capacity());
   out.set_last_error(std::string(qp.last_error()));
   if (out.iwarp().awaits_first_message() && qp.state() == QpState::kRts &&
@@ -123,6 +129,10 @@ v1::Srq SrqRecord(SharedReceiveQueue& srq) {
   out.set_occupancy(srq.Measure().occupancy);
   out.set_max_sge(srq.max_sge());
   out.set_limit(srq.limit());
+  if (srq.xrc_domain() != nullptr) {
+    out.set_xrc_domain(srq.xrc_domain()->number());
+    out.set_cq(srq.cq()->number());
+  }
   return out;
 }
 

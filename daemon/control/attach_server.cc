@@ -96,6 +96,10 @@ class AttachConnection {
         VRNIC_ASSIGN_OR_RETURN(claimed, entry_.client->Claim(request.argument));
         return absl::OkStatus();
       }
+      case abi::AttachVerb::kLendFile: {
+        VRNIC_ASSIGN_OR_RETURN(reply.result, entry_.client->lent_files().Add(std::move(passed[0])));
+        return absl::OkStatus();
+      }
       case abi::AttachVerb::kNotes:
         return HearNotes(*entry_.client, request.argument, body);
       case abi::AttachVerb::kRefusal:

@@ -59,6 +59,7 @@ void Client::End() {
   cm_channels_.CloseAll();
   account().Subtract(Quota::kContexts, contexts_.size());
   contexts_.clear();
+  lent_files_.Prune();
   closed_event_writers_.clear();
   inventory_.Leave(identity_.namespace_id);
 }
@@ -99,6 +100,7 @@ absl::Status Client::CloseContext(uint32_t id) {
     }
   }
   contexts_.erase(id);
+  lent_files_.Prune();
   account().Subtract(Quota::kContexts);
   return absl::OkStatus();
 }

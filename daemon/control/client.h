@@ -9,6 +9,7 @@
 
 #include "daemon/control/cm_channels.h"
 #include "daemon/control/inventory.h"
+#include "daemon/control/lent_files.h"
 #include "daemon/engine/hosted_context.h"
 #include "daemon/lab/auditor.h"
 
@@ -55,6 +56,7 @@ class Client {
   // Keeps a descriptor until the client claims it on the attach socket, and returns its ticket.
   uint32_t Offer(ipc::UniqueFd descriptor);
   absl::StatusOr<ipc::UniqueFd> Claim(uint32_t ticket);
+  LentFiles& lent_files() { return lent_files_; }
 
   // Shuts its connection, whose thread then ends it.
   void HangUp();
@@ -89,6 +91,7 @@ class Client {
   int connection_;
   std::map<uint32_t, ipc::UniqueFd> offers_;
   uint32_t tickets_issued_ = 0;
+  LentFiles lent_files_;
 
   std::mutex call_mutex_;
   bool ended_ = false;

@@ -50,7 +50,7 @@ absl::Status DestroyAh(Client& client, const v1::ObjectRef& request, v1::Done& /
 absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
                       v1::CreateQpResponse& response) {
   const std::optional<QpType> type = v1::FromProto(request.type());
-  if (!type) return Error(EINVAL, "a QP's type is RC, UC or UD");
+  if (!type) return Error(EINVAL, "that is not a type of QP");
   QueuePair::Spec spec{.type = *type,
                        .capacity = FromMessage(request.capacity()),
                        .signal_all = request.signal_all(),
@@ -58,7 +58,8 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
                        .user_index = request.user_index(),
                        .block_own_multicast = request.block_own_multicast(),
                        .congestion = v1::FromProto(request.congestion()),
-                       .switches = {request.no_bind(), request.no_fast_registration()}};
+                       .switches = {request.no_bind(), request.no_fast_registration()},
+                       .dc_key = request.dc_key()};
   if (!v1::Congestion_IsValid(request.congestion())) {
     return Error(EINVAL, "that is not a congestion algorithm");
   }
@@ -72,7 +73,9 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
   VRNIC_ASSIGN_OR_RETURN(spec.domain, context->Find<ProtectionDomain>(request.pd()));
   VRNIC_ASSIGN_OR_RETURN(spec.send_cq, context->Find<CompletionQueue>(request.send_cq()));
-  VRNIC_ASSIGN_OR_RETURN(spec.receive_cq, context->Find<CompletionQueue>(request.receive_cq()));
+  if (spec.type != QpType::kXrcSend) {
+    VRNIC_ASSIGN_OR_RETURN(spec.receive_cq, context->Find<CompletionQueue>(request.receive_cq()));
+  }
   if (request.has_srq()) {
     VRNIC_ASSIGN_OR_RETURN(spec.srq, context->Find<SharedReceiveQueue>(request.srq()));
   }
@@ -124,6 +127,8 @@ absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpRe
   }
   *out.mutable_capacity() = ToMessage(qp->capacity());
   out.set_destination_qp(static_cast<uint32_t>(attributes.destination_qp));
+  response.set_type(v1::ToProto(qp->type()));
+  response.set_number(static_cast<uint32_t>(qp->number()));
   response.set_draining(qp->draining());
   response.set_signal_all(qp->signal_all());
   response.set_congestion(v1::ToProto(qp->congestion()));

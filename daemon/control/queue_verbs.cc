@@ -66,10 +66,17 @@ absl::Status CreateSrq(Client& client, const v1::CreateSrqRequest& request,
   VRNIC_ASSIGN_OR_RETURN(const RingMemory ring, FromMessage(request.ring(), *client.memory()));
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
                          Hold<ProtectionDomain>(client, request.context(), request.pd()));
-  VRNIC_ASSIGN_OR_RETURN(
-      const SharedReceiveQueue* srq,
-      SharedReceiveQueue::Create(domain->context(), {&domain.object, ring, request.cookie(),
-                                                     request.max_wr(), request.max_sge()}));
+  SharedReceiveQueue::Spec spec{&domain.object, ring, request.cookie(), request.max_wr(),
+                                request.max_sge()};
+  if (request.has_xrc()) {
+    const v1::XrcSrq& xrc = request.xrc();
+    VRNIC_ASSIGN_OR_RETURN(spec.xrc_domain,
+                           domain.context->Find<XrcDomainHandle>(xrc.xrc_domain()));
+    VRNIC_ASSIGN_OR_RETURN(spec.cq, domain.context->Find<CompletionQueue>(xrc.cq()));
+    spec.user_index = xrc.user_index();
+  }
+  VRNIC_ASSIGN_OR_RETURN(const SharedReceiveQueue* srq,
+                         SharedReceiveQueue::Create(domain->context(), spec));
   if (domain.context.auditor != nullptr) domain.context.auditor->OnCreated(*srq);
   response.set_handle(srq->handle());
   response.set_number(srq->number());

@@ -4,6 +4,7 @@
 
 #include "daemon/control/client.h"
 #include "daemon/control/conversions.h"
+#include "daemon/verbs/xrc.h"
 #include "vrnic/v1/verbs.pb.h"
 
 // The method, its request and its response.
@@ -44,6 +45,10 @@
   VERB(SetQpPaused, SetPausedRequest, Done)                                  \
   VERB(SetCqPaused, SetPausedRequest, Done)                                  \
   VERB(DestroyQp, ObjectRef, EventsRead)                                     \
+  VERB(OpenXrcDomain, OpenXrcDomainRequest, OpenXrcDomainResponse)           \
+  VERB(CloseXrcDomain, ObjectRef, Done)                                      \
+  VERB(CreateXrcQp, CreateXrcQpRequest, CreateQpResponse)                    \
+  VERB(OpenXrcQp, OpenXrcQpRequest, CreateQpResponse)                        \
   VERB(AttachMulticast, MulticastRequest, Done)                              \
   VERB(DetachMulticast, MulticastRequest, Done)
 
@@ -67,8 +72,13 @@ template <typename T>
 absl::StatusOr<Held<T>> Hold(Client& client, uint32_t context_id, uint32_t handle,
                              Client::Purpose purpose = Client::Purpose::kUse) {
   VRNIC_ASSIGN_OR_RETURN(HeldContext context, client.Hold(context_id, purpose));
-  VRNIC_ASSIGN_OR_RETURN(T * object, context->Find<T>(handle));
-  if constexpr (std::is_same_v<T, QueuePair>) client.SetSubject(Subject::Of(*object));
+  T* object = nullptr;
+  if constexpr (std::is_same_v<T, QueuePair>) {
+    VRNIC_ASSIGN_OR_RETURN(object, FindQp(context.context, handle));
+    client.SetSubject(Subject::Of(context.context, object->number()));
+  } else {
+    VRNIC_ASSIGN_OR_RETURN(object, context->Find<T>(handle));
+  }
   return Held<T>{std::move(context), *object};
 }
 
@@ -76,6 +86,12 @@ template <typename T>
 absl::StatusOr<EventsRead> Destroy(Client& client, const v1::ObjectRef& reference) {
   VRNIC_ASSIGN_OR_RETURN(const Held<T> held, Hold<T>(client, reference.context(),
                                                      reference.handle(), Client::Purpose::kFree));
+  if constexpr (std::is_same_v<T, QueuePair>) {
+    // A shared QP is destroyed through its handles.
+    if (held->xrc_domain() != nullptr) {
+      return held.context.Destroy(**held.context->template Find<QpHandle>(reference.handle()));
+    }
+  }
   return held.context.Destroy(held.object);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/engine/hosted_device.h"
 
 #include "daemon/lab/device_faults.h"
+#include "daemon/transport/dc_target.h"
 #include "daemon/transport/endpoint.h"
 #include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/wire/roce_packet.h"
@@ -94,6 +95,9 @@ bool HostedDevice::ReceiveManagement(const Path& path, std::span<const std::byte
 std::unique_ptr<QpTransport> HostedDevice::MakeTransport(QueuePair& qp) {
   if (description().protocol == Protocol::kIwarp) {
     return std::make_unique<IwarpEndpoint>(qp, shard_.scheduler(), shard_.copies());
+  }
+  if (qp.type() == QpType::kDct) {
+    return std::make_unique<DcTarget>(qp, shard_.scheduler(), shard_.copies(), link_);
   }
   return std::make_unique<Endpoint>(qp, shard_.scheduler(), shard_.copies(), link_);
 }

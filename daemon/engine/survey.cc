@@ -31,7 +31,7 @@ std::optional<PeerSample> PeerOf(const HostedDevice& device, const QueuePair& qp
     peer = {.address = status->terms.remote_address,
             .own_tcp_port = status->terms.local_port,
             .tcp_port = status->terms.remote_port};
-  } else if (qp.type() != QpType::kUd && qp.attributes().address.port != 0) {
+  } else if (IsConnected(qp.type()) && qp.attributes().address.port != 0) {
     peer = {.address = qp.path().destination,
             .lid = qp.path().type == GidType::kInfiniband ? qp.path().destination_lid : uint16_t{0},
             .qp = static_cast<uint32_t>(qp.attributes().destination_qp)};
@@ -53,8 +53,8 @@ QpSample SampleOf(const HostedDevice& device, QueuePair& qp) {
           .state = qp.state(),
           .paused = qp.paused(),
           .port = qp.attributes().port,
-          .send_cq = qp.send_cq().number(),
-          .receive_cq = qp.receive_cq().number(),
+          .send_cq = qp.send_cq_number(),
+          .receive_cq = qp.receive_cq_number(),
           .peer = PeerOf(device, qp),
           .send_queue = qp.MeasureSendQueue(),
           .receive_queue = qp.MeasureReceiveQueue(),

@@ -24,7 +24,9 @@ bool Switchboard::Forward(const Location& to, const Path& path, const Burst& bur
   // A QP that is being destroyed cannot offer its last acknowledgement again, so data leaves room.
   constexpr size_t kKeptForAcknowledgements = 32;
   const Outlet& outlet = outlets_[to.shard];
-  const size_t kept = burst.operation == Operation::kAcknowledge ? 0 : kKeptForAcknowledgements;
+  const bool may_be_last =
+      burst.operation == Operation::kAcknowledge || burst.operation == Operation::kDisconnect;
+  const size_t kept = may_be_last ? 0 : kKeptForAcknowledgements;
   if (outlet.queue->room() <= kept) return false;
   outlet.queue->Push({to.device, to.port, HeldBurst(path, burst, buffers_)});
   if (outlet.peer->resting_.load() && outlet.peer->resting_.exchange(false)) outlet.peer->wake_();

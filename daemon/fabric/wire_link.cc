@@ -46,6 +46,10 @@ WireLink::~WireLink() {
 }
 
 bool WireLink::Send(const Path& path, const Burst& burst) {
+  if (IsDc(burst.service)) [[unlikely]] {
+    if (burst.is_request()) device_.Count(Drop::kDcOnWire, burst.packets, {&path, &burst});
+    return true;
+  }
   if (path.type != GidType::kRoceV2 || path.source.IsLoopback() ||
       path.source.IsIpv4() != path.destination.IsIpv4()) {
     if (!path.destination.IsMulticast())

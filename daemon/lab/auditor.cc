@@ -18,6 +18,11 @@ std::string NameOfObject(const Object& object) {
     case ObjectKind::kQp:
       return absl::StrFormat("QP %#x",
                              static_cast<uint32_t>(static_cast<const QueuePair&>(object).number()));
+    case ObjectKind::kQpHandle:
+      return NameOfObject(static_cast<const QpHandle&>(object).qp());
+    case ObjectKind::kXrcDomain:
+      return absl::StrFormat("XRC domain %d",
+                             static_cast<const XrcDomainHandle&>(object).domain().number());
     case ObjectKind::kMr:
       return absl::StrFormat(
           "MR %#x", static_cast<uint32_t>(static_cast<const MemoryRegion&>(object).grant().key));
@@ -42,14 +47,12 @@ void Auditor::OnCreated(const QueuePair& qp, const QpCapacity& asked) {
   ledger_.Open(qp, asked.max_send_wr);
   const uint64_t sends = LeastAsked(qp.context(), asked.max_send_wr);
   const uint64_t receives = qp.has_srq() ? 0 : LeastAsked(qp.context(), asked.max_recv_wr);
-  if (&qp.send_cq() == &qp.receive_cq()) {
-    Demand(qp.send_cq(), qp, sends + receives);
-  } else {
-    Demand(qp.send_cq(), qp, sends);
-    Demand(qp.receive_cq(), qp, receives);
-  }
+  const bool one_cq = qp.send_cq() == qp.receive_cq();
+  if (qp.send_cq() != nullptr) Demand(*qp.send_cq(), qp, sends + (one_cq ? receives : 0));
+  if (qp.receive_cq() == nullptr || qp.type() == QpType::kDci) return;
+  if (!one_cq) Demand(*qp.receive_cq(), qp, receives);
   if (qp.has_srq())
-    Demand(qp.receive_cq(), *qp.srq(), LeastAsked(qp.context(), qp.srq()->max_wr()));
+    Demand(*qp.receive_cq(), *qp.srq(), LeastAsked(qp.context(), qp.srq()->max_wr()));
 }
 
 void Auditor::Demand(const CompletionQueue& cq, const Object& queue, uint64_t completions) {

@@ -39,6 +39,7 @@ PcapWriter* CaptureReader::Admit(uint32_t left) {
 }
 
 void Capturer::OnBurst(Device& device, bool arrived, const Path& path, const Burst& burst) {
+  if (burst.operation == Operation::kDisconnect) return;
   // Every port is given each multicast.
   if (arrived && path.destination.IsMulticast() && device.MembersOf(path.destination).empty())
     return;

@@ -138,7 +138,7 @@ std::optional<Status> DeviceFaults::FailureOf(const QueuePair& qp, const FaultSu
 // Only now has the peer had all the requests before this one.
 void DeviceFaults::OnSendFailed(QueuePair& qp) {
   auto failed = failing_.extract(qp.number());
-  if (failed && qp.type() == QpType::kRc && device_.description().protocol == Protocol::kRoce) {
+  if (failed && IsReliable(qp.type()) && device_.description().protocol == Protocol::kRoce) {
     Post(std::move(failed.mapped()), qp);
   }
 }

@@ -34,7 +34,11 @@ std::string Explainer::OnFault(const QueuePair& qp, Fault fault, const Evidence&
       .text = SayFault(qp, fault, evidence, RemoteCause(qp, fault)),
       .summary = std::string(rule.explanation)};
   const Subject& subject = explanation.subject;
-  if (const std::optional<Roster::Member> peer = roster_.PeerOf(qp)) {
+  const auto& [way, caller] = evidence.caller;
+  if (const std::optional<Roster::Member> peer =
+          way != nullptr
+              ? roster_.Find(roster_.DeviceAt(qp.device(), *way), static_cast<uint32_t>(caller))
+              : roster_.PeerOf(qp)) {
     const bool refused = evidence.burst != nullptr || evidence.segment != nullptr;
     roster_.Tell(
         peer->subject, &Roster::Member::refusal,
@@ -42,8 +46,8 @@ std::string Explainer::OnFault(const QueuePair& qp, Fault fault, const Evidence&
                          refused ? "refused" : "failed", TextFor(peer->subject, explanation))});
   }
   if (const uint32_t logged = ++PeriodOf(qp.device()).logged; logged <= kMostLoggedInPeriod) {
-    spdlog::warn("{}: QP {:#x} of client {} failed: {}", subject.device, subject.qp,
-                 subject.client.id, explanation.summary);
+    spdlog::warn("{}: QP {:#x} of client {} {}: {}", subject.device, subject.qp, subject.client.id,
+                 way != nullptr ? "ended a connection" : "failed", explanation.summary);
   } else if (logged == kMostLoggedInPeriod + 1) {
     spdlog::warn("more QPs are failing; `vrnic explain` has their causes");
   }

@@ -109,7 +109,7 @@ bool CanStrike(const FaultSpec& spec, const QueuePair& qp) {
     return spec.kind() == FaultKind::kRemove || port.active();
   }
   const EventSource source = SourceOfEvent(spec);
-  if (source == EventSource::kSrq) return qp.has_srq();
+  if (source == EventSource::kSrq) return qp.srq() != nullptr;
   if (source != EventSource::kQp) return Hears(qp.context(), spec);
   if (spec.kind() == FaultKind::kReset) return qp.state() == QpState::kRts;
   return !FaultThatRaises(spec.event) ||
@@ -136,7 +136,9 @@ bool StrikeObjects(Device& device, const InjectedFault& fault, QueuePair* trigge
       CompletionQueue* only = nullptr;
       if (trigger != nullptr) {
         const bool receives = spec.Names(FaultOpcode::kReceive);
-        only = device.cqs().Find((receives ? trigger->receive_cq() : trigger->send_cq()).number());
+        const CompletionQueue* cq = receives ? trigger->receive_cq() : trigger->send_cq();
+        if (cq == nullptr) return false;
+        only = device.cqs().Find(cq->number());
       }
       return StrikeEach(device.cqs(), fault, only, [](CompletionQueue& cq) {
         if (cq.overrun()) return false;
@@ -169,7 +171,7 @@ void StrikePeer(Device& device, const FiredFault& fired) {
       {Status::kRemoteAccessError, Fault::kInjectedAccessError},
       {Status::kRemoteOperationError, Fault::kInjected}};
   QueuePair* peer = device.qps().Find(static_cast<uint32_t>(fired.peer_qp));
-  if (peer == nullptr || peer->type() != QpType::kRc ||
+  if (peer == nullptr || !IsReliable(peer->type()) ||
       peer->attributes().destination_qp != fired.qp || !peer->path().LeadsToSourceOf(fired.path) ||
       !fired.path.LeadsToSourceOf(peer->path())) {
     return;

@@ -65,7 +65,7 @@ FaultLane::Flow& FaultLane::FlowOf(const FlowName& name) {
 
 bool FaultLane::HasRoom(const Flow& flow, const Burst& burst) const {
   if (held_bytes_ > kMostLaneBytes) return burst.bytes() == 0 && flow.parcels.empty();
-  return inbound_ || burst.service == QpType::kRc || flow.backlog < kLongestUnreliableBacklog;
+  return inbound_ || IsReliable(burst.service) || flow.backlog < kLongestUnreliableBacklog;
 }
 
 // Cuts the burst at each packet that a fault hits.
@@ -103,7 +103,7 @@ void FaultLane::Suffer(Flow& flow, Parcel packet, const PacketFate& fate, QueueP
   packet.transmission = fate.transmission;
   // A long burst would otherwise outlast the ACK timeout on a slow link.
   if (fate.transmission != Duration() && packet.burst.is_request()) {
-    packet.burst.ack_requested |= packet.burst.service == QpType::kRc;
+    packet.burst.ack_requested |= IsReliable(packet.burst.service);
   }
 
   for (uint32_t copy = 0; copy < fate.duplicates; ++copy) Queue(flow, packet);

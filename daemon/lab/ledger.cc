@@ -20,6 +20,8 @@ constexpr uint64_t kFingerprintWindowBytes = 4096;
 
 uint32_t NumberOfQp(const QueuePair& qp) { return static_cast<uint32_t>(qp.number()); }
 
+uint32_t HandleOfCq(const CompletionQueue* cq) { return cq != nullptr ? cq->handle() : UINT32_MAX; }
+
 }  // namespace
 
 void Ledger::Open(const QueuePair& qp, uint32_t depth) {
@@ -29,8 +31,8 @@ void Ledger::Open(const QueuePair& qp, uint32_t depth) {
       .depth = depth,
       .signal_all = qp.signal_all(),
       .datagrams = qp.type() == QpType::kUd,
-      .send_cq = qp.send_cq().handle(),
-      .receive_cq = qp.receive_cq().handle(),
+      .send_cq = HandleOfCq(qp.send_cq()),
+      .receive_cq = HandleOfCq(qp.receive_cq()),
       .srq = qp.has_srq() ? std::optional(qp.srq()->handle()) : std::nullopt};
   if (qp.type() == QpType::kUd) {
     ReceiverOf(&qp.context(), *Find(&qp.context(), ObjectKind::kQp, NumberOfQp(qp))).datagrams =
@@ -40,7 +42,9 @@ void Ledger::Open(const QueuePair& qp, uint32_t depth) {
 
 void Ledger::Open(const SharedReceiveQueue& srq) {
   queues_[{&srq.context(), ObjectKind::kSrq, srq.handle()}] = {
-      .subject = Subject::Of(srq.context()), .name = absl::StrFormat("SRQ %d", srq.number())};
+      .subject = Subject::Of(srq.context()),
+      .name = absl::StrFormat("SRQ %d", srq.number()),
+      .receive_cq = HandleOfCq(srq.cq())};
 }
 
 void Ledger::Clear(const QueuePair& qp) {
@@ -180,7 +184,7 @@ void Ledger::Withdraw(Queue& queue, const Note& note) {
 
 void Ledger::Complete(const Context* context, const Note& note) {
   Queue* queue = FindCompleted(context, note);
-  if (queue == nullptr) return;
+  if (queue == nullptr) return CompleteXrcReceive(context, note);
   if (note.kind == Note::kSendCompleted) return CompleteSends(*queue, note.wr_id);
   CompleteReceive(ReceiverOf(context, *queue), note.wr_id);
   if (note.kind == Note::kReceiveCompleted) return;
@@ -188,6 +192,18 @@ void Ledger::Complete(const Context* context, const Note& note) {
   const auto failed = std::ranges::find(queue->sends, note.wr_id, &Request::wr_id);
   if (note.kind == Note::kFailed && failed != queue->sends.end()) CheckBuffers(*queue, *failed);
   Forget(*queue);
+}
+
+// It names a QP that may be another client's, and not its SRQ. So every XRC SRQ that could be meant
+// gives up that wr_id, which can hide a finding but never makes one.
+void Ledger::CompleteXrcReceive(const Context* context, const Note& note) {
+  if (note.kind == Note::kSendCompleted) return;
+  for (auto& [name, queue] : queues_) {
+    if (std::get<0>(name) == context && std::get<1>(name) == ObjectKind::kSrq &&
+        queue.receive_cq != HandleOfCq(nullptr)) {
+      CompleteReceive(queue, note.wr_id);
+    }
+  }
 }
 
 // A completion that fits nothing is of a request that the program wrote into the ring itself.

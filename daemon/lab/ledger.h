@@ -80,6 +80,7 @@ class Ledger {
   void PostReceive(Queue& queue, const abi::Note& note, std::span<const abi::Note> buffers);
   void Withdraw(Queue& queue, const abi::Note& note);
   void Complete(const Context* context, const abi::Note& note);
+  void CompleteXrcReceive(const Context* context, const abi::Note& note);
   void CompleteSends(Queue& queue, uint64_t wr_id);
   void CompleteReceive(Queue& queue, uint64_t wr_id);
   void Release(const Request& receive);

@@ -30,8 +30,9 @@ uint32_t Raw(Enum number) {
 }
 
 std::string Say(const Utterance& message) {
-  constexpr const char* kNames[] = {"SEND",          "WRITE",           "READ", "atomic",
-                                    "READ response", "atomic response", "ACK",  "CNP"};
+  constexpr const char* kNames[] = {"SEND",   "WRITE",         "READ",
+                                    "atomic", "READ response", "atomic response",
+                                    "ACK",    "CNP",           "DC disconnect"};
   std::string text = kNames[Raw(message.operation)];
   if (message.operation < Operation::kAtomic) {
     absl::StrAppendFormat(&text, " of %s%d bytes", message.whole ? "" : "at least ", message.bytes);
@@ -99,6 +100,15 @@ std::string SayAddress(const Path& path) {
   return path.destination.ToString();
 }
 
+// Whom a request of the QP's own is for.
+std::string SayPeer(const QueuePair& qp, const WorkRequest& request) {
+  if (qp.type() != QpType::kDci) {
+    return StrFormat("QP %#x at %s", Raw(qp.attributes().destination_qp), SayAddress(qp.path()));
+  }
+  const std::optional<Path> path = qp.device().port(qp.attributes().port).PathTo(request.address);
+  return StrFormat("DCT %#x at %s", Raw(request.remote_qp), SayAddress(path.value_or(Path())));
+}
+
 const char* FlagFor(Operation operation) {
   if (operation == Operation::kWrite) return "IBV_ACCESS_REMOTE_WRITE";
   return operation == Operation::kRead ? "IBV_ACCESS_REMOTE_READ" : "IBV_ACCESS_REMOTE_ATOMIC";
@@ -123,7 +133,7 @@ std::string SayOfKey(const QueuePair& qp, Fault fault, const Sge& range, const c
     case Fault::kLocalKeyForeign:
     case Fault::kRemoteKeyForeign:
       return StrFormat("uses %s, which is %s than QP %#x", name,
-                       known && grant->only_qp != Qpn{} && grant->domain == &qp.domain()
+                       known && grant->only_qp != Qpn{} && qp.IsIn(grant->domain)
                            ? "bound to another QP"
                            : "in another protection domain",
                        Raw(qp.number()));
@@ -177,8 +187,6 @@ std::string SayOfRequest(const QueuePair& qp, Fault fault, const Evidence& evide
   const WorkRequest& request = *evidence.request;
   const QpAttributes& attributes = qp.attributes();
   const Device& device = qp.device();
-  const std::string peer =
-      StrFormat("QP %#x at %s", Raw(attributes.destination_qp), SayAddress(qp.path()));
   switch (fault) {
     case Fault::kUnsupportedOpcode:
       if (request.opcode == Opcode::kNop) return "";
@@ -196,8 +204,8 @@ std::string SayOfRequest(const QueuePair& qp, Fault fault, const Evidence& evide
       return StrFormat("the address is for port %d, and the QP is on port %d", request.address.port,
                        attributes.port);
     case Fault::kRnrRetryExceeded:
-      return StrFormat("the receiver's %s had no receive posted, and rnr_retry is %d", peer,
-                       attributes.rnr_retry);
+      return StrFormat("the receiver's %s had no receive posted, and rnr_retry is %d",
+                       SayPeer(qp, request), attributes.rnr_retry);
     case Fault::kRetryExceeded:
       if (evidence.peer_expects) {
         return StrFormat("sent PSN %d, the peer expects %d", attributes.send_psn.raw(),
@@ -226,6 +234,13 @@ std::string SayOfArrival(const QueuePair& qp, Fault fault, const Utterance& mess
     case Fault::kTooManyReads:
       return StrFormat(" is one too many for QP %#x, whose max_dest_rd_atomic is %d", number,
                        attributes.responder_resources);
+    case Fault::kUnknownSrq:
+      return StrFormat(
+          " is for SRQ %d, and %s has no such XRC SRQ: the number is wrong, or the SRQ has gone",
+          evidence.burst->srq, qp.device().name());
+    case Fault::kForeignSrq:
+      return StrFormat(" is for SRQ %d, which is in another XRC domain than QP %#x",
+                       evidence.burst->srq, number);
     case Fault::kNoReceivePosted:
       return StrFormat(" found no receive posted to QP %#x, and iWARP has no RNR retry", number);
     case Fault::kRemoteInvalidate:
@@ -269,7 +284,8 @@ std::string SayOfReceiver(const QueuePair& qp, Drop drop, const Evidence& eviden
       if (qp.state() >= QpState::kRtr) return receiver + " is in Error";
       return StrFormat("%s is still in %s", receiver, std::string(NameOf(qp.state())));
     case Drop::kWrongService:
-      if (burst.service == qp.type()) return receiver + " has a GID of the other RoCE version";
+      if (burst.service == PeerTypeOf(qp.type()))
+        return receiver + " has a GID of the other RoCE version";
       return StrFormat("%s is %s, and the sender's is %s", receiver, std::string(NameOf(qp.type())),
                        std::string(NameOf(burst.service)));
     case Drop::kWrongSource:
@@ -280,6 +296,8 @@ std::string SayOfReceiver(const QueuePair& qp, Drop drop, const Evidence& eviden
                        qp.path().pkey);
     case Drop::kWrongQkey:
       return StrFormat("sent Q_Key %#x, and %s has %#x", burst.qkey, receiver, attributes.qkey);
+    case Drop::kWrongDcKey:
+      return StrFormat("sent DC key %#x, and %s has another", burst.dc_key, receiver);
     case Drop::kNoReceive:
       return receiver + " has no receive posted";
     case Drop::kOutOfSequence:
@@ -308,8 +326,8 @@ std::string SayFault(const QueuePair& qp, Fault fault, const Evidence& evidence,
   std::string cause = evidence.request != nullptr ? SayOfRequest(qp, fault, evidence) : "";
   if (fault == Fault::kRetryExceeded && evidence.request != nullptr) {
     if (cause.empty()) cause = remote_cause.empty() ? general : remote_cause;
-    return StrFormat("%s got no answer from QP %#x at %s: %s", Say(*evidence.request),
-                     Raw(qp.attributes().destination_qp), SayAddress(qp.path()), cause);
+    return StrFormat("%s got no answer from %s: %s", Say(*evidence.request),
+                     SayPeer(qp, *evidence.request), cause);
   }
   if (!remote_cause.empty()) return remote_cause;
   if (const std::string terminate = SayOfTerminate(qp); cause.empty() && !terminate.empty()) {

@@ -11,6 +11,7 @@
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
 #include "daemon/verbs/queue_pair.h"
+#include "daemon/verbs/xrc.h"
 
 namespace vrnic::daemon {
 
@@ -20,11 +21,13 @@ struct Subject {
   static Subject Of(const Context& context) {
     return {context.device().description().id, context.device().name(), context.identity()};
   }
-  static Subject Of(const QueuePair& qp) {
-    Subject subject = Of(qp.context());
-    subject.qp = static_cast<uint32_t>(qp.number());
+  static Subject Of(const Context& context, Qpn qp) {
+    Subject subject = Of(context);
+    subject.qp = static_cast<uint32_t>(qp);
     return subject;
   }
+  static Subject Of(const QueuePair& qp) { return Of(qp.context(), qp.number()); }
+  static Subject Of(const QpHandle& handle) { return Of(handle.context(), handle.qp().number()); }
 
   uint32_t device_id = 0;
   std::string device;

@@ -49,14 +49,16 @@ void Tracer::OnCompletion(const QueuePair& qp, const Completion& completion) {
            .wr_id = WrIdOf(qp, completion.tag),
            .index = received ? std::nullopt : std::optional(completion.position),
            .bytes = completion.length,
-           .cq = (received ? qp.receive_cq() : qp.send_cq()).number()});
+           .cq = (received ? qp.receive_cq() : qp.send_cq())->number()});
 }
 
 void Tracer::OnEvent(const Context& context, EventType type, const Object* source) {
   const auto is = [source](ObjectKind kind) { return source != nullptr && source->kind() == kind; };
   Publish({.kind = TraceRecord::Kind::kEvent,
            .subject = is(ObjectKind::kQp) ? Subject::Of(static_cast<const QueuePair&>(*source))
-                                          : Subject::Of(context),
+                      : is(ObjectKind::kQpHandle)
+                          ? Subject::Of(static_cast<const QpHandle&>(*source))
+                          : Subject::Of(context),
            .name = std::string(NameOf(type)),
            .cq = is(ObjectKind::kCq) ? static_cast<const CompletionQueue*>(source)->number() : 0});
 }

@@ -54,14 +54,16 @@ constexpr Card kConnectX3 = {
                  .timestamps = true,
                  .fast_registration = true,
                  .reregistration = true,
-                 .path_migration = true},
+                 .path_migration = true,
+                 .xrc = true},
     .native_only = {.fast_registration = true},
     .rounds_read_depths = true,
     .max_ports = 2,
     .max_mtu = 4096,
     .lanes = 4,
     .lane_gbps = 10,
-    .qp_number_bits = 23,  // libmlx4 takes the next to mean XRC.
+    .qp_number_bits = 23,
+    .xrc_number_mark = 1 << 23,  // By which libmlx4 knows the completions of an XRC SRQ.
 };
 
 constexpr HardwareCounter kMlx4Counters[] = {

@@ -25,6 +25,14 @@ std::string_view TypeLabel(QpType type) {
       return "uc";
     case QpType::kUd:
       return "ud";
+    case QpType::kXrcSend:
+      return "xrc_send";
+    case QpType::kXrcReceive:
+      return "xrc_receive";
+    case QpType::kDci:
+      return "dci";
+    case QpType::kDct:
+      return "dct";
   }
   return "";
 }

@@ -1,5 +1,6 @@
 #include "daemon/transport/dispatch.h"
 
+#include "daemon/transport/dc_target.h"
 #include "daemon/transport/endpoint.h"
 #include "daemon/wire/cm_message.h"
 
@@ -7,18 +8,28 @@ namespace vrnic::daemon {
 namespace {
 
 void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
-  const bool connected = qp.type() != QpType::kUd && qp.receiving();
+  const bool connected = IsConnected(qp.type()) && qp.receiving();
   const bool any_service = burst.operation == Operation::kCongestionNotice;
-  if ((qp.type() != burst.service && !any_service) || (connected && qp.path().type != path.type)) {
+  if ((PeerTypeOf(qp.type()) != burst.service && !any_service) ||
+      (connected && qp.path().type != path.type)) {
     qp.NoteDrop(Drop::kWrongService, burst.packets, {&path, &burst});
   } else if (connected && !qp.path().LeadsToSourceOf(path)) {
     qp.NoteDrop(Drop::kWrongSource, burst.packets, {&path, &burst});
   } else if (path.type == GidType::kInfiniband && !PkeysMatch(qp.path().pkey, path.pkey)) {
     qp.device().port(qp.attributes().port).CountPkeyViolations(burst.packets);
     qp.NoteDrop(Drop::kWrongPkey, burst.packets, {&path, &burst});
+  } else if (qp.type() == QpType::kDct) {
+    if (burst.is_request()) static_cast<DcTarget&>(qp.transport()).Receive(path, burst);
   } else {
     static_cast<Endpoint&>(qp.transport()).Receive(path, burst);
   }
+}
+
+// Its target may well have gone by now, so it is never counted as dropped.
+void DeliverDisconnect(Device& device, const Path& path, const Burst& burst) {
+  QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
+  if (qp == nullptr || qp->type() != QpType::kDct) return;
+  static_cast<DcTarget&>(qp->transport()).Receive(path, burst);
 }
 
 // Only another QP1 is listened to, so no client can speak for a connection manager.
@@ -62,6 +73,7 @@ void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst
     return device.Count(Drop::kNoRoute, burst.packets, {&path, &burst});
   }
   device.counters().CountArrival(port, burst.packets, burst.bytes());
+  if (burst.operation == Operation::kDisconnect) return DeliverDisconnect(device, path, burst);
   if (burst.destination_qp == kManagementQpn) return DeliverToManagement(device, path, burst);
   QueuePair* qp = device.qps().Find(static_cast<uint32_t>(burst.destination_qp));
   if (qp != nullptr && !qp->migrated() && burst.operation != Operation::kCongestionNotice &&

@@ -6,9 +6,6 @@
 namespace vrnic::daemon {
 namespace {
 
-// For all of a context's QPs together. So many gather only behind memory that is stuck.
-constexpr uint32_t kMostWaitingBursts = 1024;
-constexpr Duration kPauseWhenBlocked = std::chrono::microseconds(20);
 constexpr uint32_t kPacedShareBytes = 32 << 10;
 
 double LineGbps(const Card& card) { return card.lanes * card.lane_gbps; }
@@ -24,10 +21,20 @@ Endpoint::Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link&
       responder_(qp, copies, *this),
       rate_(LineGbps(qp.device().description().card)) {}
 
+Endpoint::~Endpoint() {
+  DropWaiting();
+  Disconnect();
+}
+
+void Endpoint::Disconnect() {
+  Turn turn(link_, qp_.device().counters());
+  requester_.Disconnect(turn);
+}
+
 void Endpoint::Receive(const Path& path, const Burst& burst) {
   if (burst.operation == Operation::kCongestionNotice) return OnCongestionNotice();
   if (burst.ecn == Ecn::kCongested) notifier_.OnMarked(qp_, path, burst, now());
-  if (qp_.type() == QpType::kRc || !qp_.receiving() || (!qp_.paused() && paused_inbox_.empty())) {
+  if (IsReliable(qp_.type()) || !qp_.receiving() || (!qp_.paused() && paused_inbox_.empty())) {
     Take(path, burst);
   } else if (!paused_inbox_.Hold(path, burst)) {
     qp_.NoteDrop(Drop::kCongestion, burst.packets);
@@ -45,7 +52,7 @@ void Endpoint::TakeWhatCameWhilePaused() {
 void Endpoint::Take(const Path& path, const Burst& burst) {
   Fifo<HeldBurst>& waiting = burst.is_response() ? waiting_responses_ : waiting_requests_;
   uint32_t& count = qp_.context().waiting_bursts();
-  if (count >= kMostWaitingBursts) {
+  if (count >= Context::kMostWaitingBursts) {
     qp_.NoteDrop(Drop::kCongestion, burst.packets);
   } else if (!waiting.empty() || Offer(path, burst) == Handled::kLater) {
     waiting.Push(HeldBurst(path, burst, copies_.buffers()));
@@ -76,7 +83,7 @@ void Endpoint::OnCopyFinished() {
 }
 
 void Endpoint::DropWaiting() {
-  qp_.context().waiting_bursts() -= waiting_requests_.size() + waiting_responses_.size();
+  qp_.context().waiting_bursts() -= Endpoint::waiting_bursts();
   waiting_requests_.Clear();
   waiting_responses_.Clear();
   paused_inbox_.Clear();
@@ -103,10 +110,11 @@ void Endpoint::Run() {
     requester_.Advance(now(), requesting);
   }
   FollowState();
+  if (requester_.connected() && requester_.idle()) requester_.Disconnect(requesting);
 
   if (rate_.limiting()) rate_.OnSent(answering.sent_bytes() + requesting.sent_bytes(), now());
   if (answering.blocked() || requesting.blocked()) {
-    WakeBy(now() + kPauseWhenBlocked);
+    WakeBy(now() + Turn::kPauseWhenBlocked);
   } else if (!answering.open() || !requesting.open()) {
     rate_.limiting() ? WakeBy(rate_.ready_at()) : Wake();
   }
@@ -134,6 +142,7 @@ void Endpoint::Settle() {
 
 void Endpoint::OnModified(QpState previous) {
   const QpState state = qp_.state();
+  if (state == QpState::kReset || state == QpState::kError) Disconnect();
   if (state == QpState::kReset) {
     DropWaiting();
     requester_.Reset();
@@ -141,7 +150,7 @@ void Endpoint::OnModified(QpState previous) {
     notifier_ = {};
     rate_.Reset();
   } else if (previous == QpState::kInit && state == QpState::kRtr) {
-    capacity_ = qp_.type() == QpType::kUd ? std::nullopt : link_.Capacity(qp_.path());
+    capacity_ = IsConnected(qp_.type()) ? link_.Capacity(qp_.path()) : std::nullopt;
     responder_.Begin(qp_.attributes().receive_psn);
   } else if (previous == QpState::kRtr && state == QpState::kRts) {
     requester_.Begin(qp_.attributes().send_psn, capacity_);

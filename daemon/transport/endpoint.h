@@ -11,7 +11,7 @@ namespace vrnic::daemon {
 class Endpoint final : public QpTransport, private CopyWaiter {
  public:
   Endpoint(QueuePair& qp, Scheduler& scheduler, CopyQueue& copies, Link& link);
-  ~Endpoint() override { DropWaiting(); }
+  ~Endpoint() override;
 
   // Takes a burst from a link. It sends nothing; what is owed goes in the QP's next turn.
   void Receive(const Path& path, const Burst& burst);
@@ -22,6 +22,9 @@ class Endpoint final : public QpTransport, private CopyWaiter {
   void OnModified(QpState previous) override;
   Psn next_send_psn() const override { return requester_.next_psn(); }
   Psn next_receive_psn() const override { return responder_.expected(); }
+  uint32_t waiting_bursts() const override {
+    return waiting_requests_.size() + waiting_responses_.size();
+  }
 
  private:
   void OnCopyFinished() override;
@@ -31,6 +34,8 @@ class Endpoint final : public QpTransport, private CopyWaiter {
   void Take(const Path& path, const Burst& burst);
   void TakeWhatCameWhilePaused();
   void DropWaiting();
+  // For a DC initiator that will have no further turn.
+  void Disconnect();
   // Does what the QP's state calls for, apart from sending.
   void FollowState();
 

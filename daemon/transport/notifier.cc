@@ -11,10 +11,7 @@ void CongestionNotifier::OnMarked(const QueuePair& qp, const Path& path, const B
   quiet_until_ = now + RateControl::kNoticeInterval;
   Notice notice{qp.path(), qp.attributes().destination_qp};
   if (qp.type() == QpType::kUd) {
-    notice = {path, marked.source_qp};
-    std::swap(notice.path.source, notice.path.destination);
-    std::swap(notice.path.source_lid, notice.path.destination_lid);
-    notice.path.port = static_cast<uint8_t>(qp.attributes().port);
+    notice = {path.Reversed(static_cast<uint8_t>(qp.attributes().port)), marked.source_qp};
   }
   owed_ = std::make_unique<Notice>(notice);
 }

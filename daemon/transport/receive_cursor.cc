@@ -18,7 +18,7 @@ std::optional<Fault> ReceiveCursor::Hold() {
 Fault ReceiveCursor::Inject(Injector& injector) {
   injected_ = injector.FailureOfReceive(qp_);
   if (!injected_) return Fault::kNone;
-  if (qp_.type() != QpType::kRc) return Fault::kInjected;
+  if (!IsReliable(qp_.type())) return Fault::kInjected;
   if (injected_ == Status::kLocalAccessError) return Fault::kInjectedAccessError;
   return injected_ == Status::kLocalLengthError || injected_ == Status::kRemoteInvalidRequest
              ? Fault::kInjectedRequestError
@@ -44,6 +44,10 @@ void ReceiveCursor::Complete(Completion completion) {
 
 void ReceiveCursor::Fail(Fault fault) {
   qp_.FailReceiveQueue(fault);
+  Reject(fault);
+}
+
+void ReceiveCursor::Reject(Fault fault) {
   Complete({.opcode = Opcode::kSend, .status = injected_.value_or(RuleFor(fault).status)});
 }
 

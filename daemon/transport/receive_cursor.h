@@ -28,6 +28,8 @@ class ReceiveCursor {
   void Complete(Completion completion);
   // Fails the QP, and the receive with it.
   void Fail(Fault fault);
+  // Fails only the receive.
+  void Reject(Fault fault);
 
   // `evidence`, with the receive if one is held.
   Evidence With(Evidence evidence) const {

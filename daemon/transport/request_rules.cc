@@ -69,15 +69,13 @@ Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
     return Fault::kMessageTooLong;
   }
   const QpAttributes& attributes = qp.attributes();
-  if (datagram) {
+  if (datagram || qp.type() == QpType::kDci) {
     const AddressVector& address = request.address;
     if (address.port != 0 && address.port != attributes.port) return Fault::kWrongPort;
     if (address.service_level > kHighestServiceLevel) return Fault::kBadServiceLevel;
-  } else if (const uint32_t mtu = device.ports()[attributes.port - 1].mtu();
-             attributes.path_mtu > mtu && sges.total() > mtu) {
-    return Fault::kPathMtu;
   }
-  return Fault::kNone;
+  const uint32_t mtu = device.ports()[attributes.port - 1].mtu();
+  return attributes.path_mtu > mtu && sges.total() > mtu ? Fault::kPathMtu : Fault::kNone;
 }
 
 std::optional<Duration> AckTimeout(uint32_t code, const Limits& limits) {

@@ -21,15 +21,17 @@ Requester::Requester(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
       sends_(qp) {}
 
 void Requester::Begin(Psn first, std::optional<uint32_t> capacity) {
-  unacknowledged_ = next_ = sent_ = assigned_ = first.raw();
+  unacknowledged_ = next_ = sent_ = assigned_ = origin_ + first.raw();
   peer_expects_.reset();
   const uint32_t mtu = qp_.attributes().path_mtu;
   const uint32_t most = capacity.value_or(kWindowBytes) / mtu;
   piece_packets_ = capacity ? kMaxWireBurstBytes / mtu : 0;
-  window_ = SendWindow(capacity && qp_.type() == QpType::kRc ? piece_packets_ : most, most);
+  window_ = SendWindow(capacity && IsReliable(qp_.type()) ? piece_packets_ : most, most);
 }
 
 void Requester::Reset() {
+  if (qp_.type() == QpType::kDci) origin_ = std::max(origin_, (assigned_ | kMask24) + 1);
+  connection_.reset();
   flights_.Clear();
   sink_.Cancel();
   unacknowledged_ = sent_ = assigned_ = 0;
@@ -74,7 +76,7 @@ bool Requester::Start() {
 
 bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
   const uint32_t mtu = qp_.attributes().path_mtu;
-  const bool reliable = qp_.type() == QpType::kRc;
+  const bool reliable = IsReliable(qp_.type());
   const uint64_t under_way = next_ - unacknowledged_;
   if (under_way >= window_.packets()) return false;
   flight.fault = sends_.Load(flight);
@@ -93,6 +95,10 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
     own_path->pkey = qp_.path().pkey;
     burst.destination_qp = request.remote_qp;
     burst.qkey = (request.qkey & kOwnQkey) != 0 ? qp_.attributes().qkey : request.qkey;
+  } else if (qp_.type() == QpType::kDci) {
+    if (!Connect(flight, turn)) return false;
+    own_path = connection_->path;
+    connection_->Address(burst);
   }
   if (request.loopback) [[unlikely]] {
     own_path = own_path.value_or(qp_.path()).BackToItsSource();
@@ -165,7 +171,8 @@ Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
               .solicited = request.solicited,
               .trailer = flight.rule->trailer,
               .immediate = request.immediate,
-              .invalidate = request.invalidate};
+              .invalidate = request.invalidate,
+              .srq = request.remote_srq};
   if (burst.operation == Operation::kSend) return burst;
   // A READ that is retried asks only for what is still missing.
   const uint32_t done = burst.operation == Operation::kRead ? skipped * attributes.path_mtu : 0;

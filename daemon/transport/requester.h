@@ -25,6 +25,10 @@ class Requester {
   // Completes all that is outstanding or posted as flushed.
   void Flush();
 
+  // Of a DC initiator. Returns false if the link has no room to say so.
+  bool Disconnect(Turn& turn);
+  bool connected() const { return connection_.has_value(); }
+
   bool idle() const { return flights_.empty(); }
   Instant deadline() const { return deadline_; }
   Psn next_psn() const { return Psn(assigned_); }
@@ -38,10 +42,24 @@ class Requester {
     uint32_t packets;
   };
 
+  struct DcConnection {
+    void Address(Burst& burst) const {
+      burst.destination_qp = target;
+      burst.connection = first_packet;
+      burst.dc_key = key;
+    }
+
+    Path path;
+    Qpn target;
+    uint64_t key;
+    uint64_t first_packet;
+  };
+
   // Each of these returns false if there is nothing more to do for now.
   bool Step(Instant now, Turn& turn);
   bool Start();
   bool Transmit(Flight& flight, Instant now, Turn& turn);
+  bool Connect(Flight& flight, Turn& turn);
 
   // How many packets the next request for a READ or an atomic brings back; 0 if it must wait.
   uint32_t NextFetch(const Flight& flight, uint32_t skipped);
@@ -87,6 +105,10 @@ class Requester {
   std::optional<Psn> peer_expects_;
   uint32_t retries_ = 0;
   uint32_t rnr_retries_ = 0;
+
+  std::optional<DcConnection> connection_;
+  // A DC initiator's packet numbers start here, so that they go on rising after a reset.
+  uint64_t origin_ = 0;
 };
 
 }  // namespace vrnic::daemon

@@ -4,6 +4,10 @@
 namespace vrnic::daemon {
 
 Handled Requester::OnResponse(const Burst& response, Instant now) {
+  if (response.service == QpType::kDct &&
+      (!connection_ || connection_->first_packet != response.connection)) {
+    return Handled::kYes;
+  }
   const Handled handled = Accept(response, now);
   if (handled == Handled::kYes) sink_.Cancel();
   return handled;

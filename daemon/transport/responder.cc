@@ -36,8 +36,9 @@ Responder::Verdict::Verdict(Dma::Outcome outcome, Fault if_failed)
   if (outcome == Dma::Outcome::kPending) kind = kPending;
 }
 
-Responder::Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter)
+Responder::Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter, const Caller* caller)
     : qp_(qp),
+      caller_(caller),
       sink_(copies, waiter, qp.device().counters()),
       source_(copies, waiter, qp.device().counters()),
       receives_(qp) {}
@@ -61,7 +62,7 @@ Handled Responder::OnRequest(const Path& path, const Burst& request) {
     qp_.NoteDrop(Drop::kQpNotReady, request.packets, {&path, &request});
   } else {
     qp_.context().requests_in_a_row() = 0;
-    const Verdict verdict = qp_.type() == QpType::kRc   ? OnReliable(request)
+    const Verdict verdict = IsReliable(qp_.type())      ? OnReliable(request)
                             : qp_.type() == QpType::kUc ? OnUnreliable(request)
                                                         : OnDatagram(path, request);
     if (verdict.kind == Verdict::kPending) return Handled::kLater;
@@ -109,7 +110,7 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
 }
 
 void Responder::OnDuplicate(const Burst& request) {
-  Response response{.psn = request.psn};
+  Response response{.psn = request.psn, .srq = request.srq};
   if (request.operation == Operation::kRead) {
     const uint32_t packets = PacketsFor(request.remote_length, qp_.attributes().path_mtu);
     if (int64_t{packets} > -int64_t{request.psn.DistanceFrom(expected_)} ||
@@ -204,7 +205,7 @@ Responder::Verdict Responder::OnDatagram(const Path& path, const Burst& datagram
 
 // Changes nothing until the request is accepted, since a pending one is offered again.
 Responder::Verdict Responder::Execute(const Burst& request) {
-  if (!std::exchange(established_, true) && qp_.state() == QpState::kRtr) {
+  if (!std::exchange(established_, true) && qp_.state() == QpState::kRtr && caller_ == nullptr) {
     qp_.Raise(EventType::kCommunicationEstablished);
   }
   if (request.first ? in_progress_.has_value() : in_progress_ != request.operation) {
@@ -216,6 +217,11 @@ Responder::Verdict Responder::Execute(const Burst& request) {
     return Fault::kPacketLength;
   }
   if (request.first) stored_ = 0;
+  const bool xrc = qp_.type() == QpType::kXrcReceive;
+  if (xrc) {
+    const Fault fault = qp_.SelectSrq(request.srq, in_progress_ || receives_.holding());
+    if (fault != Fault::kNone) return fault;
+  }
 
   const Verdict verdict = request.operation == Operation::kSend    ? ExecuteSend(request)
                           : request.operation == Operation::kWrite ? ExecuteWrite(request)
@@ -228,6 +234,7 @@ Responder::Verdict Responder::Execute(const Burst& request) {
   if (request.last) {
     in_progress_.reset();
     ++message_count_;
+    if (xrc) qp_.ReleaseSrq();
     qp_.meter().CountReceived(OpcodeOf(request),
                               request.operation == Operation::kRead     ? request.remote_length
                               : request.operation == Operation::kAtomic ? sizeof(uint64_t)
@@ -264,8 +271,8 @@ Responder::Verdict Responder::ExecuteWrite(const Burst& request) {
   if (remaining != 0) {
     // All that remains is checked, so that a WRITE which ends out of bounds changes nothing.
     Slice slice;
-    const Fault fault =
-        Translate({target_.address + stored_, remaining, target_.key}, Access::kRemoteWrite, slice);
+    const Fault fault = Translate({target_.address + stored_, remaining, target_.key}, request.srq,
+                                  Access::kRemoteWrite, slice);
     if (fault != Fault::kNone) return fault;
     slice.length = request.bytes();
     const Verdict verdict(sink_.Write({&slice, 1}, request.payload, /*tail_last=*/request.last),
@@ -281,7 +288,7 @@ Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
   const QpAttributes& attributes = qp_.attributes();
   const bool is_atomic = request.operation == Operation::kAtomic;
   const Access access = is_atomic ? Access::kRemoteAtomic : Access::kRemoteRead;
-  if (qp_.type() != QpType::kRc || !Includes(attributes.access, access) ||
+  if (!IsReliable(qp_.type()) || !Includes(attributes.access, access) ||
       attributes.responder_resources == 0 || (is_atomic && !qp_.device().features().atomics)) {
     return Fault::kOperationDisabled;
   }
@@ -294,12 +301,13 @@ Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
   if (request.remote_length > qp_.device().limits().max_message_bytes) return Fault::kPacketLength;
   if (is_atomic && request.remote_address % sizeof(uint64_t) != 0) return Fault::kMisalignedAtomic;
 
-  Response response{.psn = request.psn, .is_atomic = is_atomic};
+  Response response{.psn = request.psn, .is_atomic = is_atomic, .srq = request.srq};
   response.range = {request.remote_address, is_atomic ? 8 : request.remote_length,
                     request.remote_key};
   Slice slice{};
   if (response.range.length != 0) {
-    if (const Fault fault = Translate(response.range, access, slice); fault != Fault::kNone) {
+    if (const Fault fault = Translate(response.range, request.srq, access, slice);
+        fault != Fault::kNone) {
       return fault;
     }
   }
@@ -336,20 +344,21 @@ Responder::Verdict Responder::Scatter(const Payload& payload) {
 void Responder::CompleteReceive(const Burst& request, const Path* datagram_path,
                                 NetworkHeader header) {
   const bool connected = datagram_path == nullptr;
-  receives_.Complete(
-      {.opcode = OpcodeOf(request),
-       .solicited = request.solicited,
-       .header = header,
-       .length = stored_,
-       .immediate = request.trailer == Trailer::kImmediate ? request.immediate : 0,
-       .invalidated = request.invalidate,
-       .source_qp = connected ? qp_.attributes().destination_qp : request.source_qp,
-       .source_lid = connected ? qp_.path().destination_lid : datagram_path->source_lid,
-       .service_level = (connected ? qp_.path() : *datagram_path).service_level});
+  receives_.Complete({.opcode = OpcodeOf(request),
+                      .solicited = request.solicited,
+                      .header = header,
+                      .length = stored_,
+                      .immediate = request.trailer == Trailer::kImmediate ? request.immediate : 0,
+                      .invalidated = request.invalidate,
+                      .source_qp = connected ? peer() : request.source_qp,
+                      .source_lid = connected ? path().destination_lid : datagram_path->source_lid,
+                      .service_level = (connected ? path() : *datagram_path).service_level});
 }
 
-Fault Responder::Translate(const Sge& range, Access access, Slice& slice) const {
-  return qp_.device().keys().TranslateRemote(range, access, qp_.domain(), qp_.number(), slice);
+Fault Responder::Translate(const Sge& range, uint32_t srq, Access access, Slice& slice) const {
+  const ProtectionDomain* domain = qp_.DomainFor(srq);
+  if (domain == nullptr) return Fault::kUnknownSrq;
+  return qp_.device().keys().TranslateRemote(range, access, *domain, qp_.number(), slice);
 }
 
 }  // namespace vrnic::daemon

@@ -11,9 +11,20 @@
 
 namespace vrnic::daemon {
 
+// Of an RNR NAK that uses up no retry: 10 ms.
+inline constexpr uint8_t kPausedRnrTimer = 20;
+
 class Responder {
  public:
-  Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter);
+  // Whom a responder of a DC target answers.
+  struct Caller {
+    Path path;
+    Qpn qp{};
+    uint64_t connection = 0;
+  };
+
+  // With no `caller` it answers the QP's peer.
+  Responder(QueuePair& qp, CopyQueue& copies, CopyWaiter& waiter, const Caller* caller = nullptr);
 
   void Begin(Psn first) { expected_ = first; }
   void Reset();
@@ -25,7 +36,10 @@ class Responder {
   void Conclude();
   // Completes the QP's receives as flushed.
   void Flush();
+  // The caller has gone: gives back the receive that it was filling, and resets.
+  void Abandon();
 
+  bool failed() const { return failure_ != Fault::kNone; }
   bool owes() const { return owed_ || !responses_.empty(); }
   Psn expected() const { return expected_; }
 
@@ -50,6 +64,7 @@ class Responder {
     bool repeated;  // It answers a duplicate.
     Sge range;
     uint64_t original;
+    uint32_t srq;  // On XRC, the one in whose protection domain `range` lies.
   };
 
   struct Acknowledgement {
@@ -72,16 +87,20 @@ class Responder {
   Verdict Scatter(const Payload& payload);
   void CompleteReceive(const Burst& request, const Path* datagram_path = nullptr,
                        NetworkHeader header = NetworkHeader::kNone);
-  Fault Translate(const Sge& range, Access access, Slice& slice) const;
+  Fault Translate(const Sge& range, uint32_t srq, Access access, Slice& slice) const;
   Evidence EvidenceOf(const Burst& request) const {
     return receives_.With({.burst = &request, .stored = stored_});
   }
-  void Refuse(Fault fault, Psn psn, const Evidence& evidence);
+  void Refuse(Fault fault, Psn psn, Evidence evidence);
 
   bool SendResponse(Response& response, Turn& turn);
   Burst Reply(Operation operation, Psn psn) const;
 
+  const Path& path() const { return caller_ != nullptr ? caller_->path : qp_.path(); }
+  Qpn peer() const { return caller_ != nullptr ? caller_->qp : qp_.attributes().destination_qp; }
+
   QueuePair& qp_;
+  const Caller* caller_;
   Dma sink_;
   Dma source_;
 

@@ -11,11 +11,10 @@ void Responder::Answer(Turn& turn) {
   if (!owed_) return;
   Burst acknowledgement = Reply(Operation::kAcknowledge, owed_->psn);
   acknowledgement.syndrome = owed_->syndrome;
-  constexpr uint8_t kPausedRnrTimer = 20;  // 10 ms.
   acknowledgement.paused = owed_->paused;
   acknowledgement.rnr_timer =
       owed_->paused ? kPausedRnrTimer : static_cast<uint8_t>(qp_.attributes().min_rnr_timer);
-  if (turn.Send(qp_.path(), acknowledgement)) owed_.reset();
+  if (turn.Send(path(), acknowledgement)) owed_.reset();
 }
 
 // Returns false if it has to wait.
@@ -29,7 +28,7 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
     Slice slice;
     Verdict verdict =
         Translate({range.address, std::min(range.length, turn.burst_bytes()), range.key},
-                  Access::kRemoteRead, slice);
+                  response.srq, Access::kRemoteRead, slice);
     if (verdict.kind == Verdict::kAccepted) {
       verdict = {source_.Read({&slice, 1}, burst.mtu, burst.payload), Fault::kRemoteMemoryGone};
     }
@@ -38,7 +37,8 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
       const Burst read{.operation = Operation::kRead,
                        .remote_key = range.key,
                        .remote_length = range.length,
-                       .remote_address = range.address};
+                       .remote_address = range.address,
+                       .srq = response.srq};
       Refuse(verdict.fault, response.psn, {.burst = &read});
       source_.Cancel();
       responses_.Clear();
@@ -49,7 +49,7 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
     burst.first = !response.started;
     burst.last = burst.bytes() == range.length;
   }
-  const bool sent = turn.Send(qp_.path(), burst);
+  const bool sent = turn.Send(path(), burst);
   source_.Release();
   if (!sent) return false;
   response.started = true;
@@ -61,30 +61,45 @@ bool Responder::SendResponse(Response& response, Turn& turn) {
 }
 
 Burst Responder::Reply(Operation operation, Psn psn) const {
-  return {.service = QpType::kRc,
+  return {.service = qp_.type(),
           .operation = operation,
-          .destination_qp = qp_.attributes().destination_qp,
+          .destination_qp = peer(),
           .psn = psn,
           .mtu = qp_.attributes().path_mtu,
           .migrated = qp_.migrated(),
           .source_qp = qp_.number(),
-          .message_count = message_count_ & kMask24};
+          .message_count = message_count_ & kMask24,
+          .connection = caller_ != nullptr ? caller_->connection : 0};
 }
 
 // The QP fails only once the requests before this one have been answered.
-void Responder::Refuse(Fault fault, Psn psn, const Evidence& evidence) {
+void Responder::Refuse(Fault fault, Psn psn, Evidence evidence) {
+  if (caller_ != nullptr) evidence.caller = {&caller_->path, caller_->qp};
   qp_.Explain(fault, evidence);
+  if (caller_ != nullptr) qp_.Survive(fault);
   failure_ = fault;
   owed_ = {RuleFor(fault).nak, psn};
 }
 
 void Responder::Conclude() {
   if (failure_ == Fault::kNone || owes() || qp_.state() == QpState::kError) return;
-  if (receives_.holding()) {
-    receives_.Fail(failure_);
-  } else {
-    qp_.Abort(failure_);
+  if (caller_ != nullptr) {
+    if (receives_.holding()) receives_.Reject(failure_);
+    return;
   }
+  // A completion would reach only one of those who share an XRC QP.
+  if (!receives_.holding() || qp_.type() == QpType::kXrcReceive) qp_.Abort(failure_);
+  if (receives_.holding()) receives_.Fail(failure_);
+}
+
+void Responder::Abandon() {
+  if (receives_.holding() && qp_.state() == QpState::kError) {
+    receives_.Complete({.opcode = Opcode::kSend, .status = Status::kFlushed});
+  } else if (receives_.holding()) {
+    if (!failed()) Refuse(Fault::kAbandoned, expected_, receives_.With({}));
+    receives_.Reject(failure_);
+  }
+  Reset();
 }
 
 void Responder::Flush() {

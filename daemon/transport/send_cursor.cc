@@ -115,7 +115,7 @@ Fault SendCursor::Translate(const WorkRequest& request, uint64_t offset, uint64_
 
 void SendCursor::Count(const StartedRequest& started, int change) {
   if (started.rule->fetches()) fetching_ += change;
-  if (started.rule->operation && qp_.type() == QpType::kRc) sending_count_ += change;
+  if (started.rule->operation && IsReliable(qp_.type())) sending_count_ += change;
 }
 
 void SendCursor::Explain(const StartedRequest& started, Evidence evidence) const {

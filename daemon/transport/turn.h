@@ -4,6 +4,7 @@
 
 #include "daemon/transport/link.h"
 #include "daemon/verbs/counters.h"
+#include "daemon/verbs/scheduler.h"
 
 namespace vrnic::daemon {
 
@@ -16,6 +17,7 @@ inline constexpr uint32_t kMaxWireBurstBytes = 64 << 10;
 class Turn {
  public:
   static constexpr uint32_t kShareBytes = 256 << 10;
+  static constexpr Duration kPauseWhenBlocked = std::chrono::microseconds(20);
 
   Turn(Link& link, DeviceCounters& counters, uint32_t share_bytes = kShareBytes,
        uint32_t burst_bytes = kMaxBurstBytes)

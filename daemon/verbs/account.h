@@ -11,7 +11,6 @@
 
 namespace vrnic::daemon {
 
-// It starts as ObjectKind does.
 enum class Quota : uint8_t {
   kAhs,
   kMws,
@@ -21,6 +20,7 @@ enum class Quota : uint8_t {
   kCqs,
   kChannels,
   kPds,
+  kXrcDomains,
   kContexts,
   kRegisteredBytes,
 };
@@ -34,6 +34,7 @@ inline constexpr const char* kQuotaNames[] = {"ahs",
                                               "cqs",
                                               "completion_channels",
                                               "pds",
+                                              "xrc_domains",
                                               "contexts",
                                               "registered_bytes"};
 

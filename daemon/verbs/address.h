@@ -83,6 +83,7 @@ struct AddressVector {
 
 // The same with its source looked up: what a packet's network header says.
 struct Path {
+  bool operator==(const Path&) const = default;
   bool LeadsToSourceOf(const Path& other) const {
     return type == GidType::kInfiniband ? destination_lid == other.source_lid
                                         : destination == other.source;
@@ -91,6 +92,14 @@ struct Path {
     Path path = *this;
     path.destination = source;
     path.destination_lid = source_lid;
+    return path;
+  }
+  // The way of an answer from `own_port`.
+  Path Reversed(uint8_t own_port) const {
+    Path path = BackToItsSource();
+    path.source = destination;
+    path.source_lid = destination_lid;
+    path.port = own_port;
     return path;
   }
 

@@ -12,28 +12,33 @@ namespace {
 struct KindRule {
   const char* noun;
   uint32_t Limits::*limit;
+  std::optional<Quota> quota;
   const char* users;  // What can keep one from being destroyed.
 };
 
 constexpr KindRule kKindRules[] = {
-    {"address handle", &Limits::max_ah, ""},
-    {"memory window", &Limits::max_mw, ""},
-    {"QP", &Limits::max_qp, "a multicast group"},
-    {"SRQ", &Limits::max_srq, "a QP"},
-    {"memory region", &Limits::max_mr, "a bound window"},
-    {"CQ", &Limits::max_cq, "a QP"},
-    {"completion channel", nullptr, ""},
-    {"protection domain", &Limits::max_pd, "a QP, SRQ, region, window or address handle"},
+    {"address handle", &Limits::max_ah, Quota::kAhs, ""},
+    {"memory window", &Limits::max_mw, Quota::kMws, ""},
+    {"handle of an XRC receive QP", &Limits::max_qp, Quota::kQps, ""},
+    {"QP", &Limits::max_qp, Quota::kQps, "a multicast group"},
+    {"SRQ", &Limits::max_srq, Quota::kSrqs, "a QP"},
+    {"memory region", &Limits::max_mr, Quota::kMrs, "a bound window"},
+    {"CQ", &Limits::max_cq, Quota::kCqs, "a QP or an XRC SRQ"},
+    {"completion channel", nullptr, Quota::kChannels, ""},
+    {"XRC domain", nullptr, Quota::kXrcDomains, "a QP or an SRQ"},
+    {"protection domain", &Limits::max_pd, Quota::kPds,
+     "a QP, SRQ, region, window or address handle"},
 };
 static_assert(std::size(kKindRules) == static_cast<size_t>(ObjectKind::kCount));
 
 const KindRule& RuleOfKind(ObjectKind kind) { return kKindRules[static_cast<size_t>(kind)]; }
 
-constexpr Quota QuotaOfKind(ObjectKind kind) { return static_cast<Quota>(kind); }
-static_assert(QuotaOfKind(ObjectKind::kCount) == Quota::kContexts);
+bool HasDoorbellSlot(ObjectKind kind) {
+  return kind == ObjectKind::kQp || kind == ObjectKind::kQpHandle || kind == ObjectKind::kCq;
+}
 
-// Each holds two of the daemon's descriptors, which all clients share.
-constexpr uint32_t kMaxChannelsPerDevice = 4096;
+// Of each kind for which the card has no limit. They hold descriptors, which all clients share.
+constexpr uint32_t kMostPerDevice = 4096;
 
 }  // namespace
 
@@ -143,16 +148,14 @@ void Context::CountFlushing(int change) {
 
 absl::Status Context::CheckRoom(ObjectKind kind) const {
   const KindRule& rule = RuleOfKind(kind);
-  const uint32_t limit =
-      rule.limit != nullptr ? device_.limits().*rule.limit : kMaxChannelsPerDevice;
+  const uint32_t limit = rule.limit != nullptr ? device_.limits().*rule.limit : kMostPerDevice;
   // A CQ keeps its channel open after the handle has gone.
   const uint32_t count =
       kind == ObjectKind::kChannel ? device_.open_channels() : device_.population(kind);
-  if ((kind == ObjectKind::kQp || kind == ObjectKind::kCq) && queues_.vacant.empty() &&
-      slot_limit() == abi::kDoorbellSlots) {
+  if (HasDoorbellSlot(kind) && queues_.vacant.empty() && slot_limit() == abi::kDoorbellSlots) {
     return Error(ENOMEM, "one context has room for %d QPs and CQs", abi::kDoorbellSlots);
   }
-  if (count < limit) return client_.account->CheckRoom(QuotaOfKind(kind));
+  if (count < limit) return rule.quota ? client_.account->CheckRoom(*rule.quota) : absl::OkStatus();
   return Error(ENOMEM, "%s has no room for another %s: its limit is %d", device_.name(), rule.noun,
                limit);
 }
@@ -166,14 +169,18 @@ void Context::Adopt(std::unique_ptr<Object> object) {
   const uint32_t index = table.vacant.extract(table.vacant.begin()).value();
   object->handle_ = table.first_handle + index;
   ++device_.population(object->kind());
-  client_.account->Add(QuotaOfKind(object->kind()));
+  if (const auto quota = RuleOfKind(object->kind()).quota) client_.account->Add(*quota);
   table.objects[index] = std::move(object);
 }
 
-absl::StatusOr<Object*> Context::Find(uint32_t handle, ObjectKind kind) const {
+Object* Context::At(uint32_t handle) const {
   const Table& table = handle < others_.first_handle ? queues_ : others_;
   const uint32_t index = handle - table.first_handle;
-  Object* object = index < table.objects.size() ? table.objects[index].get() : nullptr;
+  return index < table.objects.size() ? table.objects[index].get() : nullptr;
+}
+
+absl::StatusOr<Object*> Context::Find(uint32_t handle, ObjectKind kind) const {
+  Object* object = At(handle);
   if (object != nullptr && object->kind() == kind) return object;
   // Linux tells a handle that names nothing from one that names the wrong kind.
   return Error(object == nullptr ? ENOENT : EINVAL, "handle %d names no %s of this context", handle,
@@ -181,14 +188,14 @@ absl::StatusOr<Object*> Context::Find(uint32_t handle, ObjectKind kind) const {
 }
 
 Context::Table& Context::TableFor(ObjectKind kind) {
-  return kind == ObjectKind::kQp || kind == ObjectKind::kCq ? queues_ : others_;
+  return HasDoorbellSlot(kind) ? queues_ : others_;
 }
 
 void Context::Erase(Object& object) {
   Table& table = TableFor(object.kind());
   const uint32_t index = object.handle() - table.first_handle;
   --device_.population(object.kind());
-  client_.account->Subtract(QuotaOfKind(object.kind()));
+  if (const auto quota = RuleOfKind(object.kind()).quota) client_.account->Subtract(*quota);
   table.vacant.insert(index);
   table.objects[index].reset();
 }

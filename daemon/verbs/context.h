@@ -31,6 +31,11 @@ class Context {
   Context(const Context&) = delete;
   ~Context();
 
+  // For all of its QPs together. So many gather only behind memory that is stuck.
+  static constexpr uint32_t kMostWaitingBursts = 1024;
+
+  // Whether the card and the client's quota have room for one more.
+  absl::Status CheckRoom(ObjectKind kind) const;
   // Makes a T from this context and `arguments`, if the card has room for one more.
   template <typename T, typename... Arguments>
   absl::StatusOr<T*> Make(Arguments&&... arguments) {
@@ -45,6 +50,11 @@ class Context {
   absl::StatusOr<T*> Find(uint32_t handle) const {
     VRNIC_ASSIGN_OR_RETURN(Object * object, Find(handle, T::kKind));
     return static_cast<T*>(object);
+  }
+
+  bool Names(uint32_t handle, ObjectKind kind) const {
+    const Object* object = At(handle);
+    return object != nullptr && object->kind() == kind;
   }
 
   absl::StatusOr<EventsRead> Destroy(Object& object, Aside aside);
@@ -93,8 +103,8 @@ class Context {
     std::set<uint32_t> vacant;
   };
 
-  absl::Status CheckRoom(ObjectKind kind) const;
   void Adopt(std::unique_ptr<Object> object);
+  Object* At(uint32_t handle) const;
   absl::StatusOr<Object*> Find(uint32_t handle, ObjectKind kind) const;
   Table& TableFor(ObjectKind kind);
   void Erase(Object& object);

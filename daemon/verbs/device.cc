@@ -104,19 +104,20 @@ void Device::SetPortAddresses(Port& port, const std::vector<InterfaceAddress>& a
   }
 }
 
-absl::StatusOr<ResolvedAddress> Device::Resolve(const AddressVector& address) {
+absl::Status Device::CheckSource(const AddressVector& address) {
   VRNIC_ASSIGN_OR_RETURN(const Port* port, FindPort(address.port));
-  const bool infiniband = port->link() == LinkLayer::kInfiniband;
-  if (address.global) {
-    VRNIC_RETURN_IF_ERROR(FindGid(address.port, address.source_gid_index).status());
-  } else if (!infiniband) {
-    return Error(EINVAL,
-                 "an Ethernet port has no LIDs: set is_global and give a GID, or use a device with "
-                 "link=infiniband");
-  }
-  const std::optional<Path> path = port->PathTo(address);
+  if (address.global) return FindGid(address.port, address.source_gid_index).status();
+  if (port->link() == LinkLayer::kInfiniband) return absl::OkStatus();
+  return Error(EINVAL,
+               "an Ethernet port has no LIDs: set is_global and give a GID, or use a device with "
+               "link=infiniband");
+}
+
+absl::StatusOr<ResolvedAddress> Device::Resolve(const AddressVector& address) {
+  VRNIC_RETURN_IF_ERROR(CheckSource(address));
+  const std::optional<Path> path = port(address.port).PathTo(address);
   // A LID is taken on trust.
-  if (infiniband) return ResolvedAddress{*path};
+  if (description_.link == LinkLayer::kInfiniband) return ResolvedAddress{*path};
   const Gid& destination = path->destination;
   if (destination.IsMulticast()) return ResolvedAddress{*path, MulticastMac(destination)};
   const std::optional<Mac> mac = host_.Resolve(destination);
@@ -196,6 +197,11 @@ void Device::Fail() {
   for (const auto& [number, qp] : qps_) {
     // A QP in Reset has nothing to flush, and refuses.
     qp->Modify({.state = QpState::kError}).IgnoreError();
+    // No verb can take a DC target there.
+    if (qp->type() == QpType::kDct && qp->receiving()) {
+      qp->Enter(QpState::kError);
+      qp->transport().Wake();
+    }
   }
   RaiseEverywhere(EventType::kDeviceFatal, 0);
 }

@@ -27,6 +27,7 @@ class CompletionQueue;
 class QueuePair;
 class QpTransport;
 class SharedReceiveQueue;
+class XrcDomain;
 
 // What the layers above do for a device.
 class DeviceHost {
@@ -109,6 +110,8 @@ class Device {
 
   // Checks a destination as Linux does for an address handle or a QP.
   absl::StatusOr<ResolvedAddress> Resolve(const AddressVector& address);
+  // The part of that which does not look at where it leads.
+  absl::Status CheckSource(const AddressVector& address);
 
   absl::Status AttachMulticast(QueuePair& qp, const Gid& group);
   absl::Status DetachMulticast(QueuePair& qp, const Gid& group);
@@ -134,6 +137,7 @@ class Device {
   NumberTable<CompletionQueue>& cqs() { return cqs_; }
   NumberTable<SharedReceiveQueue>& srqs() { return srqs_; }
   NumberTable<QueuePair>& qps() { return qps_; }
+  NumberTable<XrcDomain>& xrc_domains() { return xrc_domains_; }
   KeyTable& keys() { return keys_; }
   uint32_t& population(ObjectKind kind) { return population_[static_cast<size_t>(kind)]; }
   uint32_t& open_channels() { return open_channels_; }
@@ -155,6 +159,7 @@ class Device {
   NumberTable<CompletionQueue> cqs_{1};
   NumberTable<SharedReceiveQueue> srqs_{1};
   NumberTable<QueuePair> qps_;
+  NumberTable<XrcDomain> xrc_domains_{1};
   KeyTable keys_;
   std::array<uint32_t, static_cast<size_t>(ObjectKind::kCount)> population_{};
   uint32_t open_channels_ = 0;

@@ -16,9 +16,10 @@ class NumberTable {
   explicit NumberTable(uint32_t lowest, uint32_t bits = 24)
       : lowest_(lowest), end_((1U << bits) - 1), next_(lowest) {}
 
-  uint32_t Add(T& object) {
+  // `mark` has bits above the table's own, which the number is to have too.
+  uint32_t Add(T& object, uint32_t mark = 0) {
     while (true) {
-      const uint32_t number = next_;
+      const uint32_t number = next_ | mark;
       next_ = next_ + 1 < end_ ? next_ + 1 : lowest_;
       if (!objects_.try_emplace(number, &object).second) continue;
       numbers_.insert(number);

@@ -12,14 +12,26 @@ namespace vrnic::daemon {
 class Context;
 
 // In the order in which a closing context destroys them: each depends only on later kinds.
-enum class ObjectKind : uint8_t { kAh, kMw, kQp, kSrq, kMr, kCq, kChannel, kPd, kCount };
+enum class ObjectKind : uint8_t {
+  kAh,
+  kMw,
+  kQpHandle,
+  kQp,
+  kSrq,
+  kMr,
+  kCq,
+  kChannel,
+  kXrcDomain,
+  kPd,
+  kCount,
+};
 
 class Object {
  public:
   Object(const Object&) = delete;
   virtual ~Object() = default;
 
-  Context& context() const { return context_; }
+  Context& context() const { return *context_; }
   ObjectKind kind() const { return kind_; }
   uint32_t handle() const { return handle_; }
   uint64_t cookie() const { return cookie_; }  // What its events carry.
@@ -32,14 +44,17 @@ class Object {
 
  protected:
   Object(Context& context, ObjectKind kind, uint64_t cookie = 0)
-      : context_(context), kind_(kind), cookie_(cookie) {}
+      : context_(&context), kind_(kind), cookie_(cookie) {}
+
+  // For one that no context owns.
+  void set_context(Context& context) { context_ = &context; }
 
  private:
   friend class Context;
   template <typename T>
   friend class Use;
 
-  Context& context_;
+  Context* context_;
   ObjectKind kind_;
   uint64_t cookie_;
   uint32_t handle_ = 0;

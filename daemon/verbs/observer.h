@@ -30,6 +30,8 @@ struct Evidence {
   std::optional<Status> status;          // Of the completion, if not the fault's usual one.
   const WorkRequest* request = nullptr;  // The QP's own.
   std::optional<Psn> peer_expects;       // If its answers fit nothing that was sent.
+  // Of a DC target: the way to the initiator concerned, and its number.
+  std::pair<const Path*, Qpn> caller{};
 };
 
 class Observer {

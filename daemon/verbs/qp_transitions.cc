@@ -126,15 +126,44 @@ constexpr Transition kTransitions[] = {
      {0, kCurrentState | kAccess},
      {0, kCurrentState | kQkey}},
 };
+
+struct DcTransition {
+  QpType type;
+  QpState from;
+  QpState to;
+  Needs needs;
+};
+
+// An initiator too can go to Reset and to Error. A target cannot.
+constexpr DcTransition kDcTransitions[] = {
+    {QpType::kDci, QpState::kReset, QpState::kInit, {kPkey | kPort}},
+    {QpType::kDci, QpState::kInit,  QpState::kInit, {0, kPkey | kPort}},
+    {QpType::kDci, QpState::kInit,  QpState::kRtr,  {kMtu, kPkey | kAddress}},
+    {QpType::kDci, QpState::kRtr,   QpState::kRts,  {kSendPsn | kRetries, kRnrTimer}},
+    {QpType::kDci, QpState::kRts,   QpState::kRts,  {0, kRnrTimer}},
+    {QpType::kDct, QpState::kReset, QpState::kInit, {kPkey | kPort | kAccess}},
+    {QpType::kDct, QpState::kInit,  QpState::kRtr,  {kAddress | kMtu | kRnrTimer}},
+};
 // clang-format on
 
+// XRC needs what RC does, less these.
+Mask IgnoredOn(QpType type) {
+  if (type == QpType::kXrcSend) return kResponderResources | kRnrTimer;
+  return type == QpType::kXrcReceive ? kInitiatorDepth | kRetry | kRnrRetry : 0;
+}
+
 std::optional<Needs> NeedsOf(QpType type, QpState from, QpState to) {
-  if (to == QpState::kReset || (to == QpState::kError && from != QpState::kReset)) return Needs{};
+  const bool stops = to == QpState::kReset || (to == QpState::kError && from != QpState::kReset);
+  if (stops && type != QpType::kDct) return Needs{};
+  if (IsDc(type)) {
+    for (const DcTransition& row : kDcTransitions) {
+      if (row.type == type && row.from == from && row.to == to) return row.needs;
+    }
+    return std::nullopt;
+  }
   for (const Transition& transition : kTransitions) {
     if (transition.from != from || transition.to != to) continue;
-    return type == QpType::kRc   ? transition.rc
-           : type == QpType::kUc ? transition.uc
-                                 : transition.ud;
+    return IsReliable(type) ? transition.rc : type == QpType::kUc ? transition.uc : transition.ud;
   }
   return std::nullopt;
 }
@@ -149,6 +178,13 @@ std::string NamesIn(Mask mask) {
 
 }  // namespace
 
+void DropWhatIsIgnored(QpType type, QpChange& change) {
+  if (type == QpType::kXrcSend) change.responder_resources = change.min_rnr_timer = std::nullopt;
+  if (type == QpType::kXrcReceive) {
+    change.initiator_depth = change.retry_count = change.rnr_retry = std::nullopt;
+  }
+}
+
 absl::Status CheckTransition(QpType type, QpState from, const QpChange& change) {
   const QpState to = change.state.value_or(from);
   const auto refuse = [&](const std::string& reason) {
@@ -157,11 +193,12 @@ absl::Status CheckTransition(QpType type, QpState from, const QpChange& change) 
   };
   const std::optional<Needs> needs = NeedsOf(type, from, to);
   if (!needs) return refuse("is not a transition");
+  if (IsDc(type) && !change.state) return refuse("needs IBV_QP_STATE");
   Mask given = 0;
   for (size_t bit = 0; bit < std::size(kAttributes); ++bit) {
     given |= Mask{kAttributes[bit].present(change)} << bit;
   }
-  if (const Mask missing = needs->required & ~given; missing != 0) {
+  if (const Mask missing = needs->required & ~IgnoredOn(type) & ~given; missing != 0) {
     return refuse("needs " + NamesIn(missing));
   }
   if (const Mask surplus = given & ~(needs->required | needs->optional); surplus != 0) {
@@ -180,7 +217,18 @@ std::string_view NameOf(QpState state) {
 }
 
 std::string_view NameOf(QpType type) {
-  return type == QpType::kRc ? "RC" : type == QpType::kUc ? "UC" : "UD";
+  // clang-format off
+  switch (type) {
+    case QpType::kRc: return "RC";
+    case QpType::kUc: return "UC";
+    case QpType::kUd: return "UD";
+    case QpType::kXrcSend: return "XRC send";
+    case QpType::kXrcReceive: return "XRC receive";
+    case QpType::kDci: return "DCI";
+    case QpType::kDct: return "DCT";
+  }
+  // clang-format on
+  return "";
 }
 
 }  // namespace vrnic::daemon

@@ -8,6 +8,9 @@
 
 namespace vrnic::daemon {
 
+// An XRC QP has only one half, and Linux lets a program give attributes of the other.
+void DropWhatIsIgnored(QpType type, QpChange& change);
+
 // EINVAL, naming the missing or surplus attributes, unless `change` is legal in state `from`.
 absl::Status CheckTransition(QpType type, QpState from, const QpChange& change);
 

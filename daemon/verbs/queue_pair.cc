@@ -5,6 +5,7 @@
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
 #include "daemon/verbs/qp_transitions.h"
+#include "daemon/verbs/xrc.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -24,7 +25,29 @@ absl::Status CheckBounds(const Device& device, std::initializer_list<Bound> boun
   return absl::OkStatus();
 }
 
+absl::Status CheckQueues(const Context& context, const QueuePair::Spec& spec) {
+  if (spec.srq != nullptr && spec.srq->xrc_domain() != nullptr) {
+    return Error(EINVAL, "an XRC SRQ serves only the receive QPs of its domain");
+  }
+  const bool receives =
+      spec.receive_ring || spec.capacity.max_recv_wr != 0 || spec.capacity.max_recv_sge != 0;
+  if (IsXrc(spec.type)) VRNIC_RETURN_IF_ERROR(context.Require(&Features::xrc, "XRC"));
+  if (IsDc(spec.type)) VRNIC_RETURN_IF_ERROR(context.Require(&Features::dc, "DC"));
+  if (spec.type == QpType::kXrcReceive) {
+    return Error(EINVAL, "an XRC receive QP is made in an XRC domain");
+  }
+  if ((spec.type == QpType::kXrcSend && (receives || spec.srq != nullptr)) ||
+      (spec.type == QpType::kDci && receives)) {
+    return Error(EINVAL, "a QP of type %s takes no receives", std::string(NameOf(spec.type)));
+  }
+  if (spec.type == QpType::kDct && (spec.srq == nullptr || spec.send_ring)) {
+    return Error(EINVAL, "a DC target needs an SRQ, and has no send queue");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckOptions(const Context& context, const QueuePair::Spec& spec) {
+  VRNIC_RETURN_IF_ERROR(CheckQueues(context, spec));
   if (spec.type == QpType::kUc) VRNIC_RETURN_IF_ERROR(context.Require(&Features::uc, "UC QPs"));
   if (spec.type == QpType::kUd) VRNIC_RETURN_IF_ERROR(context.Require(&Features::ud, "UD QPs"));
   if (spec.switches.no_bind || spec.switches.no_fast_registration) {
@@ -81,23 +104,29 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
                      std::unique_ptr<ReceiveRing> receive_ring)
     : Object(context, kKind, spec.cookie),
       device_(context.device()),
-      number_{device_.qps().Add(*this)},
+      number_{device_.qps().Add(
+          *this, spec.xrc_domain != nullptr ? device_.description().card.xrc_number_mark : 0)},
       type_(spec.type),
       signal_all_(spec.signal_all),
       block_own_multicast_(spec.block_own_multicast),
-      congestion_(spec.congestion.value_or(device_.description().congestion)),
+      congestion_(IsDc(type_) ? Congestion::kWindow
+                              : spec.congestion.value_or(device_.description().congestion)),
       switches_(spec.switches),
       user_index_(spec.user_index),
       capacity_(spec.capacity),
       domain_(spec.domain),
       send_cq_(spec.send_cq),
       receive_cq_(spec.receive_cq),
+      own_srq_(spec.srq),
       srq_(spec.srq),
+      xrc_domain_(spec.xrc_domain),
+      dc_key_(spec.dc_key),
       send_ring_(std::move(send_ring)),
       receive_queue_(std::move(receive_ring)),
       meter_(device_.counters(), device_.host().scheduler()),
       transport_(device_.host().MakeTransport(*this)) {
   if (device_.description().protocol == Protocol::kIwarp) attributes_.access = kIwarpAccess;
+  if (type_ == QpType::kDct) attributes_.responder_resources = device_.limits().max_qp_rd_atom;
 }
 
 QueuePair::~QueuePair() {
@@ -111,13 +140,16 @@ QueuePair::~QueuePair() {
   Enter(QpState::kReset);
 }
 
-absl::Status QueuePair::Modify(const QpChange& change) {
+absl::Status QueuePair::Modify(QpChange change) {
   if (device_.description().protocol == Protocol::kIwarp) return ModifyIwarp(change);
   transport_->Settle();
+  DropWhatIsIgnored(type_, change);
   VRNIC_RETURN_IF_ERROR(CheckTransition(type_, state_, change));
   VRNIC_RETURN_IF_ERROR(CheckValues(change));
   VRNIC_ASSIGN_OR_RETURN(const Path alternate, CheckAlternate(change));
-  if (change.address) {
+  if (change.address && IsDc(type_)) {
+    VRNIC_RETURN_IF_ERROR(device_.CheckSource(*change.address));
+  } else if (change.address) {
     VRNIC_ASSIGN_OR_RETURN(const ResolvedAddress resolved, device_.Resolve(*change.address));
     path_ = resolved.path;
   }
@@ -227,7 +259,10 @@ void QueuePair::Enter(QpState state) {
   const int flushing = int{state == QpState::kError} - int{state_ == QpState::kError};
   if (flushing != 0) context().CountFlushing(flushing);
   if (state == QpState::kReset) {
-    for (CompletionQueue* cq : {send_cq_.get(), receive_cq_.get()}) cq->Forget(number_);
+    if (xrc_domain_ != nullptr) ReleaseSrq();
+    for (CompletionQueue* cq : {send_cq_.get(), receive_cq_.get()}) {
+      if (cq != nullptr) cq->Forget(number_);
+    }
   }
   if (state <= QpState::kRts) failure_ = Fault::kNone;
   state_ = state;
@@ -239,9 +274,12 @@ void QueuePair::Complete(Completion completion) {
   completion.qp = number_;
   completion.user_index = user_index_;
   completion.pkey_index = static_cast<uint8_t>(attributes_.pkey_index);
-  CompletionQueue& cq = *(completion.received ? receive_cq_ : send_cq_);
-  if (!cq.Push(completion)) return Abort(Fault::kCqOverrun);
-  cq.Count(completion.status);
+  completion.xrc_srq = xrc_srq_;
+  CompletionQueue* cq = (completion.received ? receive_cq_ : send_cq_).get();
+  // An XRC SRQ can go while one of its receives is being filled.
+  if (cq == nullptr) return;
+  if (!cq->Push(completion)) return Abort(Fault::kCqOverrun);
+  cq->Count(completion.status);
   meter_.CountCompletion(completion.status);
   Observer& observer = device_.observer();
   if (completion.status == Status::kFlushed) [[unlikely]]
@@ -251,7 +289,7 @@ void QueuePair::Complete(Completion completion) {
 }
 
 void QueuePair::FailSendQueue(Fault fault) {
-  const bool only_sends = type_ != QpType::kRc && device_.description().card.has_sq_error;
+  const bool only_sends = !IsReliable(type_) && device_.description().card.has_sq_error;
   Fail(fault, only_sends ? QpState::kSqError : QpState::kError);
 }
 
@@ -271,6 +309,12 @@ void QueuePair::Fail(Fault fault, QpState state) {
   Explain(fault, {});
   Enter(state);
   transport_->Wake();
+}
+
+void QueuePair::Survive(Fault fault) {
+  last_error_ = RuleFor(fault).explanation;
+  device_.Count(fault);
+  if (state_ != QpState::kError) failure_ = Fault::kNone;
 }
 
 void QueuePair::Explain(Fault fault, const Evidence& evidence) {
@@ -297,6 +341,8 @@ void QueuePair::NoteDrained() {
   if (notify_when_drained_) Raise(EventType::kSendQueueDrained);
 }
 
-void QueuePair::Raise(EventType type) { context().Raise(type, *this); }
+void QueuePair::Raise(EventType type) {
+  xrc_domain_ != nullptr ? xrc_domain_->Raise(*this, type) : context().Raise(type, *this);
+}
 
 }  // namespace vrnic::daemon

@@ -28,6 +28,8 @@ class QpTransport : public Task {
 
   virtual Psn next_send_psn() const = 0;
   virtual Psn next_receive_psn() const = 0;
+  // How many of its context's waiting bursts it holds, if its QP can change contexts.
+  virtual uint32_t waiting_bursts() const { return 0; }
   // Null unless it has had an iWARP connection.
   virtual const IwarpStatus* iwarp_status() const { return nullptr; }
 };
@@ -51,6 +53,8 @@ class QueuePair final : public Object {
     bool block_own_multicast = false;
     std::optional<Congestion> congestion;
     QpSwitches switches;
+    XrcDomain* xrc_domain = nullptr;  // Of an XRC receive QP, which only its domain makes.
+    uint64_t dc_key = 0;              // Of a DC target.
   };
 
   static absl::StatusOr<QueuePair*> Create(Context& context, Spec spec);
@@ -60,7 +64,7 @@ class QueuePair final : public Object {
   ~QueuePair() override;
 
   // Checks the whole change before it makes any of it.
-  absl::Status Modify(const QpChange& change);
+  absl::Status Modify(QpChange change);
 
   // A paused QP finishes what it has begun, but starts no request of its own or of its peer's.
   void SetPaused(bool paused) {
@@ -70,12 +74,14 @@ class QueuePair final : public Object {
   // For its device, when a port has changed.
   void FollowPort();
   void OnPortDown(uint8_t port);
+  // For its XRC domain, when the context that it counted as being in has let go of it.
+  void PassTo(Context& heir);
 
   // The rest is for the transport. A change of state only wakes it, so these are safe to call from
   // anywhere inside it.
 
   std::optional<Fault> TakeReceive(ReceiveRequest& request) {
-    return srq_.get() != nullptr ? srq_->Take(request) : receive_queue_.Take(request);
+    return srq_ != nullptr ? srq_->Take(request) : receive_queue_.Take(request);
   }
   // Whether the client has posted something that needs a turn, since the last look.
   bool HasNewPosts() {
@@ -86,17 +92,27 @@ class QueuePair final : public Object {
     return (state_ == QpState::kError && receive_queue_.Refresh()) || sends;
   }
   void Complete(Completion completion);
-  // A work request has been completed with `fault`. Only RC ties the two queues' fates together.
+  // A work request has been completed with `fault`. Only a reliable QP fails as a whole.
   void FailSendQueue(Fault fault);
   void FailReceiveQueue(Fault fault);
   // There is no work request to blame, so an event tells the program.
   void Abort(Fault fault);
-  // Comes before any of those three, where more is known than the fault.
+  // A DC target only counts what has ended one of its connections.
+  void Survive(Fault fault);
+  // Comes before any of those, where more is known than the fault.
   void Explain(Fault fault, const Evidence& evidence);
   void NoteDrop(Drop drop, uint32_t packets, const Evidence& evidence = {});
   void NoteRefusal(Fault fault, uint32_t packets, Evidence evidence);
   void NoteDrained();
   void Raise(EventType type);
+
+  // An XRC receive QP acts for the SRQ that a message names, until that message has ended.
+  Fault SelectSrq(uint32_t number, bool mid_message);
+  void ReleaseSrq();
+  // Where a peer's keys must be, in a request that names `srq`. Null if that SRQ has gone.
+  const ProtectionDomain* DomainFor(uint32_t srq) const {
+    return xrc_domain_ == nullptr ? domain_.get() : DomainOfXrcSrq(srq);
+  }
 
   // What the MigReq bit of its packets says.
   bool migrated() const { return attributes_.migration == MigrationState::kMigrated; }
@@ -130,15 +146,28 @@ class QueuePair final : public Object {
   std::string_view last_error() const { return last_error_; }
   Fault failure() const { return failure_; }  // Until the QP works again.
 
+  const XrcDomain* xrc_domain() const { return xrc_domain_; }
+  uint64_t dc_key() const { return dc_key_; }
+
+  // An XRC receive QP has these two only while it has selected an SRQ.
   const ProtectionDomain& domain() const { return *domain_; }
-  const ProtectionDomain& receive_domain() const { return has_srq() ? srq_->domain() : *domain_; }
-  const CompletionQueue& send_cq() const { return *send_cq_; }
-  const CompletionQueue& receive_cq() const { return *receive_cq_; }
+  const ProtectionDomain& receive_domain() const {
+    return srq_ != nullptr ? srq_->domain() : *domain_;
+  }
+  bool IsIn(const ProtectionDomain* domain) const { return domain_.get() == domain; }
+  // Either may be null.
+  const CompletionQueue* send_cq() const { return send_cq_.get(); }
+  const CompletionQueue* receive_cq() const { return receive_cq_.get(); }
+  // For lists, in which 0 stands for none.
+  uint32_t send_cq_number() const { return send_cq() != nullptr ? send_cq_->number() : 0; }
+  uint32_t receive_cq_number() const {
+    return receive_cq() != nullptr && xrc_domain_ == nullptr ? receive_cq_->number() : 0;
+  }
   bool Uses(const CompletionQueue& cq) const {
     return send_cq_.get() == &cq || receive_cq_.get() == &cq;
   }
-  bool has_srq() const { return srq_.get() != nullptr; }
-  SharedReceiveQueue* srq() const { return srq_.get(); }
+  bool has_srq() const { return own_srq_.get() != nullptr; }
+  SharedReceiveQueue* srq() const { return srq_; }  // Its own, or the one that it has selected.
   SendRing* send_ring() const { return send_ring_.get(); }  // Null if it never sends.
   ReceiveQueue& receive_queue() { return receive_queue_; }
 
@@ -151,6 +180,7 @@ class QueuePair final : public Object {
   }
 
  private:
+  const ProtectionDomain* DomainOfXrcSrq(uint32_t number) const;
   absl::Status ModifyIwarp(const QpChange& change);
   absl::Status CheckValues(const QpChange& change) const;
   // Returns the alternate path that the QP would then have.
@@ -182,7 +212,11 @@ class QueuePair final : public Object {
   Use<ProtectionDomain> domain_;
   Use<CompletionQueue> send_cq_;
   Use<CompletionQueue> receive_cq_;
-  Use<SharedReceiveQueue> srq_;
+  Use<SharedReceiveQueue> own_srq_;
+  SharedReceiveQueue* srq_;
+  XrcDomain* xrc_domain_;
+  uint32_t xrc_srq_ = 0;
+  uint64_t dc_key_;
   std::unique_ptr<SendRing> send_ring_;
   ReceiveQueue receive_queue_;
   Path alternate_path_;

@@ -2,6 +2,7 @@
 
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
+#include "daemon/verbs/xrc.h"
 
 namespace vrnic::daemon {
 
@@ -13,6 +14,7 @@ absl::StatusOr<SharedReceiveQueue*> SharedReceiveQueue::Create(Context& context,
     return Error(EINVAL, "an SRQ of %s takes up to %d receives of %d SGEs, not %d of %d",
                  device.name(), limits.max_srq_wr, limits.max_srq_sge, spec.max_wr, spec.max_sge);
   }
+  if (spec.user_index > kMask24) return Error(EINVAL, "a user index has 24 bits");
   VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeSharedRing(spec.ring));
   return context.Make<SharedReceiveQueue>(spec, std::move(ring));
 }
@@ -24,9 +26,16 @@ SharedReceiveQueue::SharedReceiveQueue(Context& context, const Spec& spec,
       queue_(std::move(ring)),
       number_(context.device().srqs().Add(*this)),
       max_wr_(spec.max_wr),
-      max_sge_(spec.max_sge) {}
+      max_sge_(spec.max_sge),
+      xrc_handle_(spec.xrc_domain),
+      xrc_domain_(spec.xrc_domain != nullptr ? &spec.xrc_domain->domain() : nullptr),
+      cq_(spec.cq),
+      user_index_(spec.user_index) {}
 
-SharedReceiveQueue::~SharedReceiveQueue() { context().device().srqs().Remove(number_); }
+SharedReceiveQueue::~SharedReceiveQueue() {
+  if (xrc_domain_ != nullptr) xrc_domain_->OnDestroyed(*this);
+  context().device().srqs().Remove(number_);
+}
 
 std::optional<Fault> SharedReceiveQueue::Take(ReceiveRequest& request) {
   if (failed_) return Fault::kCorruptRing;

@@ -2,10 +2,14 @@
 
 #include <optional>
 
+#include "daemon/verbs/completion_queue.h"
 #include "daemon/verbs/object.h"
 #include "daemon/verbs/receive_queue.h"
 
 namespace vrnic::daemon {
+
+class XrcDomain;
+class XrcDomainHandle;
 
 class SharedReceiveQueue final : public Object {
  public:
@@ -17,6 +21,10 @@ class SharedReceiveQueue final : public Object {
     uint64_t cookie;
     uint32_t max_wr;
     uint32_t max_sge;
+    // Of an XRC SRQ.
+    XrcDomainHandle* xrc_domain = nullptr;
+    CompletionQueue* cq = nullptr;
+    uint32_t user_index = 0;
   };
 
   static absl::StatusOr<SharedReceiveQueue*> Create(Context& context, const Spec& spec);
@@ -33,7 +41,11 @@ class SharedReceiveQueue final : public Object {
   void Fail();
   Fill Measure() { return queue_.Measure(); }
 
-  const ProtectionDomain& domain() const { return *domain_; }
+  ProtectionDomain& domain() const { return *domain_; }
+  // Both are null unless it is an XRC SRQ.
+  XrcDomain* xrc_domain() const { return xrc_domain_; }
+  CompletionQueue* cq() const { return cq_.get(); }
+  uint32_t user_index() const { return user_index_; }
   uint32_t number() const { return number_; }
   uint32_t max_wr() const { return max_wr_; }
   uint32_t max_sge() const { return max_sge_; }
@@ -47,6 +59,10 @@ class SharedReceiveQueue final : public Object {
   uint32_t max_sge_;
   uint32_t limit_ = 0;
   bool failed_ = false;
+  Use<Object> xrc_handle_;
+  XrcDomain* xrc_domain_;
+  Use<CompletionQueue> cq_;
+  uint32_t user_index_;
 };
 
 }  // namespace vrnic::daemon

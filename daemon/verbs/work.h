@@ -71,9 +71,11 @@ struct WorkRequest {
   uint64_t swap_or_add;
   uint64_t compare;
   WindowBinding binding;
-  AddressVector address;  // UD.
-  Qpn remote_qp;          // UD.
-  uint32_t qkey;          // UD.
+  AddressVector address;    // UD and DC.
+  Qpn remote_qp;            // UD and DC.
+  uint32_t qkey;            // UD.
+  uint32_t remote_srq = 0;  // XRC.
+  uint64_t dc_key;
   SgeList sges;
   // The daemon's own copy, which is all that the format looks at.
   alignas(16) std::array<std::byte, kMaxDescriptorBytes> descriptor;
@@ -105,6 +107,7 @@ struct Completion {
   Qpn qp{};
   uint32_t user_index = 0;
   uint8_t pkey_index = 0;
+  uint32_t xrc_srq = 0;  // Its number, if the receive was an XRC SRQ's.
   uint64_t timestamp = 0;
 };
 

@@ -22,6 +22,7 @@ enum class Operation : uint8_t {
   kAcknowledge,
   // Neither a request nor a response.
   kCongestionNotice,
+  kDisconnect,  // A DC initiator has finished with its target.
 };
 
 // The IP header's two bits (RFC 3168). Any but the first may be marked as congested on the way.
@@ -38,7 +39,7 @@ constexpr uint32_t PacketsFor(uint64_t bytes, uint32_t mtu) {
 // Every packet but the last of its message carries exactly `mtu` bytes.
 struct Burst {
   bool is_request() const { return operation < Operation::kReadResponse; }
-  bool is_response() const { return !is_request() && operation != Operation::kCongestionNotice; }
+  bool is_response() const { return !is_request() && operation < Operation::kCongestionNotice; }
   uint32_t bytes() const { return static_cast<uint32_t>(payload.bytes.size()); }
 
   // `count` of its packets, after the first `skipped`.
@@ -55,7 +56,7 @@ struct Burst {
     return part;
   }
 
-  QpType service{};
+  QpType service{};  // The sender's type.
   Operation operation{};
   bool first = true;  // It starts its message.
   bool last = true;   // It ends its message.
@@ -84,6 +85,8 @@ struct Burst {
 
   // Of a datagram.
   uint32_t qkey = 0;
+  // Of an XRC request.
+  uint32_t srq = 0;
 
   // Of a response.
   Syndrome syndrome{};
@@ -91,6 +94,10 @@ struct Burst {
   bool paused = false;         // An RNR NAK that uses up no retry. No packet has a field for it.
   uint32_t message_count = 0;  // The MSN.
   uint64_t original = 0;       // What an atomic found.
+
+  // Of DC, which no packet carries.
+  uint64_t connection = 0;  // The initiator's number for the first packet of this connection.
+  uint64_t dc_key = 0;
 };
 
 // A burst that has to wait, with a hold on its bytes.

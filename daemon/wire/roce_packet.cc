@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kBthBytes = 12;
 constexpr size_t kDethBytes = 8;
+constexpr size_t kXrcethBytes = 4;
 constexpr uint8_t kCnpOpcode = 0x81;
 constexpr size_t kCnpReservedBytes = 16;
 
@@ -32,9 +33,11 @@ constexpr uint8_t kAethNoCredits = 0x1f;
 constexpr Syndrome kNakCodes[] = {Syndrome::kSequenceError, Syndrome::kInvalidRequest,
                                   Syndrome::kAccessError, Syndrome::kOperationError};
 
-// The top three bits of an opcode.
+// The top three bits of an opcode. DC's are not public, so a capture shows it as RC.
 constexpr std::pair<QpType, uint8_t> kServiceBits[] = {
-    {QpType::kRc, 0x00}, {QpType::kUc, 0x20}, {QpType::kUd, 0x60}};
+    {QpType::kRc, 0x00},      {QpType::kUc, 0x20},         {QpType::kUd, 0x60},
+    {QpType::kXrcSend, 0xa0}, {QpType::kXrcReceive, 0xa0}, {QpType::kDci, 0x00},
+    {QpType::kDct, 0x00}};
 
 // The low five bits of an opcode.
 struct RoceOpcode {
@@ -47,13 +50,14 @@ struct RoceOpcode {
            operation == Operation::kReadResponse;
   }
   bool Serves(QpType service) const {
-    if (service == QpType::kRc) return true;
+    if (IsReliable(service)) return true;
     if (trailer == Trailer::kInvalidate) return false;
     if (service == QpType::kUd) return operation == Operation::kSend && first && last;
     return operation == Operation::kSend || operation == Operation::kWrite;
   }
   size_t HeaderBytes(QpType service) const {
-    return kBthBytes + (service == QpType::kUd ? kDethBytes : 0) + (has_reth() ? 16 : 0) +
+    return kBthBytes + (service == QpType::kUd ? kDethBytes : 0) +
+           (service == QpType::kXrcSend ? kXrcethBytes : 0) + (has_reth() ? 16 : 0) +
            (operation == Operation::kAtomic ? 28 : 0) + (has_aeth() ? 4 : 0) +
            (operation == Operation::kAtomicResponse ? 8 : 0) + (trailer != Trailer::kNone ? 4 : 0);
   }
@@ -131,7 +135,7 @@ bool ReadAethSyndrome(uint8_t syndrome, Burst& packet) {
 void PutBth(const Burst& packet, uint8_t opcode, BigEndianWriter& fields) {
   const bool solicited = packet.solicited && packet.last &&
                          (packet.operation == Operation::kSend || packet.trailer != Trailer::kNone);
-  const bool asks = packet.ack_requested && packet.service == QpType::kRc && packet.is_request();
+  const bool asks = packet.ack_requested && IsReliable(packet.service) && packet.is_request();
   fields.Put<1>(opcode);
   fields.Put<1>((solicited ? kBthSolicited : 0) | (packet.migrated ? kBthMigrated : 0) |
                 PaddingOf(packet) << 4);
@@ -147,6 +151,7 @@ void PutExtensions(const Burst& packet, const RoceOpcode& opcode, BigEndianWrite
     fields.Put<4>(packet.qkey);
     fields.Put<4>(packet.source_qp);
   }
+  if (packet.service == QpType::kXrcSend) fields.Put<4>(packet.srq);
   if (opcode.has_reth() || opcode.operation == Operation::kAtomic) {
     fields.Put<8>(packet.remote_address);
     fields.Put<4>(packet.remote_key);
@@ -170,6 +175,7 @@ bool TakeExtensions(const RoceOpcode& opcode, BigEndianReader& fields, Burst& pa
     packet.qkey = fields.Take<4>();
     packet.source_qp = Qpn{fields.Take<4>() & kMask24};
   }
+  if (packet.service == QpType::kXrcSend) packet.srq = fields.Take<4>() & kMask24;
   if (opcode.has_reth() || opcode.operation == Operation::kAtomic) {
     packet.remote_address = fields.Take<8, uint64_t>();
     packet.remote_key = fields.Take<4, Key>();
@@ -261,6 +267,8 @@ std::optional<Drop> DecodeRocePacket(std::span<const std::byte> bytes, const Udp
   }
   packet.service = service->first;
   packet.operation = opcode->operation;
+  if (packet.service == QpType::kXrcSend && packet.is_response())
+    packet.service = QpType::kXrcReceive;
   packet.first = opcode->first;
   packet.last = opcode->last;
   packet.trailer = opcode->trailer;

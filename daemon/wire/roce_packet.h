@@ -10,8 +10,8 @@
 
 namespace vrnic::daemon {
 
-// Headers and ICRC of the largest packet, an atomic's.
-inline constexpr size_t kMostRoceOverhead = 12 + 28 + kIcrcBytes;
+// Headers and ICRC of the largest packet, an XRC atomic's.
+inline constexpr size_t kMostRoceOverhead = 12 + 4 + 28 + kIcrcBytes;
 
 // The largest path MTU whose packets fit an interface's MTU, as Linux reckons it; or 0.
 uint32_t PathMtuWithin(uint32_t interface_mtu);

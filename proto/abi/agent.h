@@ -16,7 +16,7 @@
 
 namespace vrnic::abi {
 
-inline constexpr uint32_t kAgentVersion = 2;
+inline constexpr uint32_t kAgentVersion = 3;
 
 // A vector that can be sent as it is.
 template <typename T, size_t kCapacity>
@@ -166,7 +166,8 @@ struct AgentCall {
 
   // The second time round:
   uint32_t prepared = 0;
-  FileState named_file;  // Of kind kNone if `named_fd` is no RDMA file.
+  FileState named_file;    // Of kind kNone if `named_fd` is no RDMA file.
+  uint32_t lent_file = 0;  // The daemon's ticket for `lend_fd`.
   FixedList<MemoryExtent, 64> extents;
 };
 
@@ -203,9 +204,11 @@ struct AgentAnswer {
   FileState file;       // What the file's state is from now on.
   ObjectId object;      // What the command made, changed or destroyed.
 
-  // Not 0: meet `needs`, look up `named_fd`, add the wanted bytes, and send the command again.
+  // Not 0: meet `needs`, look up `named_fd`, lend `lend_fd` to the daemon, add the wanted bytes,
+  // and send the command again.
   uint32_t prepare = 0;
   int32_t named_fd = -1;
+  int32_t lend_fd = -1;
   uint64_t wanted_address = 0;
   uint64_t wanted_length = 0;
   FixedList<MemoryNeed, MemoryNeed::kRoles> needs;

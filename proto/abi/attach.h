@@ -35,6 +35,8 @@ enum class AttachVerb : uint32_t {
   kNotes = 6,
   // The body says why a verb was refused with the errno in `argument`.
   kRefusal = 7,
+  // Passes an open file. `result` is the ticket by which one gRPC call can name it.
+  kLendFile = 8,
 };
 
 enum HelloDescriptor : uint32_t {

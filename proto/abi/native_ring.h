@@ -30,7 +30,7 @@ enum NativeSendFlag : uint8_t {
   kNativeInline = 1 << 3,
 };
 
-// Where a UD send goes.
+// Where a request of a UD QP or a DC initiator goes. XRC takes only `srq_number`.
 struct NativeDestination {
   uint8_t gid[16];
   uint32_t qp_number;
@@ -42,7 +42,9 @@ struct NativeDestination {
   uint8_t service_level;
   uint16_t lid;  // On InfiniBand. There, a GID of zeros sends no GRH.
   uint8_t port;  // If not 0, it must be the QP's.
-  uint8_t reserved[13];
+  uint8_t reserved;
+  uint32_t srq_number;
+  uint64_t dc_key;
 };
 
 // An entry of the page list of a fast-registration region.
@@ -93,8 +95,10 @@ enum NativeCompletionFlag : uint8_t {
 
 struct alignas(64) NativeCompletion {
   uint64_t id;
-  uint64_t timestamp;   // CLOCK_MONOTONIC, in nanoseconds.
-  uint32_t position;    // Of a send: its counter. That entry and those before it are free again.
+  uint64_t timestamp;  // CLOCK_MONOTONIC, in nanoseconds.
+  // Of a send: its counter. That entry and those before it are free again.
+  // Of a receive: the number of its XRC SRQ, or 0.
+  uint32_t position;
   uint32_t user_index;  // As given when the QP was created.
   uint32_t qp_number;
   uint32_t source_qp;

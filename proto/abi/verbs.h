@@ -6,7 +6,32 @@
 
 namespace vrnic {
 
-enum class QpType : uint8_t { kRc = 2, kUc = 3, kUd = 4 };
+enum class QpType : uint8_t {
+  kRc = 2,
+  kUc = 3,
+  kUd = 4,
+  kXrcSend = 9,
+  kXrcReceive = 10,
+  // A DC initiator and a DC target. To Linux both are the driver's own type.
+  kDci = 11,
+  kDct = 12,
+};
+
+constexpr bool IsXrc(QpType type) {
+  return type == QpType::kXrcSend || type == QpType::kXrcReceive;
+}
+constexpr bool IsDc(QpType type) { return type == QpType::kDci || type == QpType::kDct; }
+constexpr bool IsReliable(QpType type) { return type == QpType::kRc || IsXrc(type) || IsDc(type); }
+// It has one peer, from RTR on.
+constexpr bool IsConnected(QpType type) {
+  return type == QpType::kRc || type == QpType::kUc || IsXrc(type);
+}
+// The type that it can talk to.
+constexpr QpType PeerTypeOf(QpType type) {
+  if (IsXrc(type)) return type == QpType::kXrcSend ? QpType::kXrcReceive : QpType::kXrcSend;
+  if (IsDc(type)) return type == QpType::kDci ? QpType::kDct : QpType::kDci;
+  return type;
+}
 
 enum class QpState : uint8_t { kReset, kInit, kRtr, kRts, kSqd, kSqError, kError };
 

@@ -52,6 +52,11 @@ absl::Status Attachment::LendSockets() {
   return reply.error != 0 ? ErrnoError(reply.error, reply.message) : absl::OkStatus();
 }
 
+absl::StatusOr<uint32_t> Attachment::LendFile(int fd) {
+  if (fcntl(fd, F_GETFD) < 0) return Error(EBADF, "%d is no descriptor", fd);
+  return Call({.verb = abi::AttachVerb::kLendFile}, {&fd, 1}, {});
+}
+
 absl::Status Attachment::Tell(uint32_t context, std::span<const abi::Note> notes) {
   return Call({.verb = abi::AttachVerb::kNotes, .argument = context}, {}, {}, std::as_bytes(notes))
       .status();

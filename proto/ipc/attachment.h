@@ -28,6 +28,7 @@ class Attachment {
   absl::StatusOr<uint32_t> ShareSegment(int memfd);
   absl::StatusOr<UniqueFd> Claim(uint32_t ticket);
   absl::Status LendSockets();
+  absl::StatusOr<uint32_t> LendFile(int fd);
 
   // At most abi::kMostNotes, while checked().
   absl::Status Tell(uint32_t context, std::span<const abi::Note> notes);

@@ -44,7 +44,9 @@ void Completions::Write(uint32_t produced, const Completion& completion) {
     const uint32_t has_grh = completion.header != NetworkHeader::kNone ? 1U << 31 : 0;
     cqe.immed_rss_invalid =
         htobe32(completion.opcode == Opcode::kSend ? completion.pkey_index : TrailerOf(completion));
-    cqe.g_mlpath_rqpn = htobe32(has_grh | static_cast<uint32_t>(completion.source_qp));
+    cqe.g_mlpath_rqpn =
+        htobe32(completion.xrc_srq != 0 ? completion.xrc_srq
+                                        : has_grh | static_cast<uint32_t>(completion.source_qp));
     cqe.sl_vid = htobe16(completion.service_level << 12);
     cqe.rlid = htobe16(completion.source_lid);
   }

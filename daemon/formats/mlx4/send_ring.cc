@@ -130,6 +130,7 @@ Fault Sends::Decode(uint32_t position, uint32_t /*posted*/, WorkRequest& request
   request.fence =
       (control.fence_size & MLX4_WQE_CTRL_FENCE) != 0 || (flags & MLX4_WQE_CTRL_STRONG_ORDER) != 0;
   request.loopback = (flags & kForceLoopback) != 0;
+  request.remote_srq = flags >> 8;
   request.immediate = control.imm;
   request.invalidate = Key{be32toh(control.imm)};
   request.sges.Clear();

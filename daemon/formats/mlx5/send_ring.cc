@@ -35,6 +35,7 @@ void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& reque
   }
   const uint32_t route = be32toh(av.grh_gid_fl);
   request.qkey = be32toh(av.key.qkey.qkey);
+  request.dc_key = be64toh(av.key.dc_key);
   request.remote_qp = Qpn{be32toh(av.dqp_dct) & kMask24};
   request.address = {.flow_label = route & 0xf'ffff,
                      .lid = be16toh(av.rlid),
@@ -44,6 +45,16 @@ void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& reque
                      .traffic_class = av.tclass,
                      .service_level = static_cast<uint8_t>(av.stat_rate_sl & 0xf)};
   std::ranges::copy(av.rgid, request.address.destination.bytes.begin());
+}
+
+// On XRC and DC, whatever goes to a peer first says to whom.
+void DecodeDestination(DescriptorReader& reader, QpType type, LinkLayer link,
+                       WorkRequest& request) {
+  const Opcode opcode = request.opcode;
+  if (opcode == Opcode::kNop || opcode == Opcode::kBindWindow) return;
+  if (type == QpType::kDci) return DecodeDatagram(reader, link, request);
+  request.remote_srq = be32toh(reader.Peek<uint32_t>()) & kMask24;
+  reader.Skip(kSegmentBytes);
 }
 
 Access WindowAccess(const mlx5_wqe_mkey_context_seg& context) {
@@ -132,6 +143,8 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
 
   DescriptorReader reader(copy.first(bytes));
   reader.Skip(sizeof control);
+  if (type_ == QpType::kXrcSend || type_ == QpType::kDci)
+    DecodeDestination(reader, type_, link_, request);
   switch (request.opcode) {
     case Opcode::kNop:
       return Fault::kNone;

@@ -60,6 +60,8 @@ class Sends final : public SendRing {
     request.address = ToAddress(send.destination);
     request.remote_qp = Qpn{send.destination.qp_number & kMask24};
     request.qkey = send.destination.qkey;
+    request.remote_srq = send.destination.srq_number & kMask24;
+    request.dc_key = send.destination.dc_key;
     request.sges.Clear();
 
     if (send.opcode == Opcode::kBindWindow || send.opcode == Opcode::kRegister) {
@@ -121,7 +123,7 @@ class Completions final : public CompletionRing {
         abi::NativeCompletion{
             .id = completion.tag,
             .timestamp = completion.timestamp,
-            .position = completion.position,
+            .position = completion.received ? completion.xrc_srq : completion.position,
             .user_index = completion.user_index,
             .qp_number = static_cast<uint32_t>(completion.qp),
             .source_qp = static_cast<uint32_t>(completion.source_qp),
