@@ -92,6 +92,12 @@ class Provider {
   virtual absl::StatusOr<v1::QpType> DriverQpType(const Command& command) const;
   virtual absl::StatusOr<QueueLayout> QpLayout(const Command& command, const QpShape& qp) const = 0;
 
+  // These add what the provider's request says to the daemon's, once the core's part is there.
+  virtual absl::Status AddCqOptions(const Command& /*command*/, v1::CreateCqRequest& /*cq*/) const {
+    return absl::OkStatus();
+  }
+  virtual void AddQpOffloads(const Command& /*command*/, v1::CreateQpRequest& /*qp*/) const {}
+
   // These write the provider's response, which is otherwise zero, and may amend the core's.
   virtual void AnswerContext(Command& command, const v1::Device& device) const = 0;
   virtual void AnswerDevice(Command& /*command*/) const {}

@@ -35,10 +35,13 @@ constexpr MissingFeature kMlx5MissingFeatures[] = {
     {"mlx5dv_query_port", UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT},
 };
 
-// Scattering into the CQE is for the card to do or not, and this one never does.
-constexpr uint32_t kMlx5QpFlags = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
-                                  MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_TYPE_DCI |
-                                  MLX5_QP_FLAG_TYPE_DCT;
+constexpr uint32_t kMlx5QpFlags = MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE |
+                                  MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX |
+                                  MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT;
+
+constexpr uint32_t kMlx5CqFlags =
+    MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD | MLX5_IB_CREATE_CQ_FLAGS_REAL_TIME_TS;
+constexpr uint32_t kMlx5MostCompressed = 64;
 
 // An mmap offset counts pages, and has a command above an 8-bit index. Higher bits of the index of
 // a dynamic register page come above both.
@@ -103,8 +106,8 @@ class Mlx5 : public Provider {
 
   absl::StatusOr<QueueLayout> CqLayout(const Command& command, uint32_t cqe) const override {
     const auto request = command.ProviderRequest<mlx5_ib_create_cq>();
-    if (request.cqe_comp_en != 0 || request.flags != 0) {
-      return Error(EOPNOTSUPP, "vrnic does not support compressed or padded CQEs");
+    if ((request.flags & ~kMlx5CqFlags) != 0) {
+      return Error(EINVAL, "the mlx5 CQ flags %#x are unknown", request.flags & ~kMlx5CqFlags);
     }
     VRNIC_ASSIGN_OR_RETURN(auto layout, Mlx5CqLayout(request.buf_addr, cqe, request.cqe_size));
     layout.ring.record = {request.db_addr, kMlx5RecordBytes};
@@ -120,7 +123,10 @@ class Mlx5 : public Provider {
   absl::StatusOr<QueueLayout> SrqLayout(const Command& command, uint32_t max_wr,
                                         uint32_t max_sge) const override {
     const auto request = command.ProviderRequest<mlx5_ib_create_srq>();
-    if (request.flags != 0) return Error(EOPNOTSUPP, "vrnic does not support WQE signatures");
+    // The library asks for signatures, but signs no receive of an SRQ. So there is none to check.
+    if ((request.flags & ~MLX5_SRQ_FLAG_SIGNATURE) != 0) {
+      return Error(EINVAL, "the mlx5 SRQ flags %#x are unknown", request.flags);
+    }
     if (max_sge >= kMlx5LargestReceive / kMlx5Segment) {
       return Error(EINVAL, "max_sge is %u, which a receive has no room for", max_sge);
     }
@@ -161,6 +167,37 @@ class Mlx5 : public Provider {
                        .user_index = request.uidx};
   }
 
+  absl::Status AddCqOptions(const Command& command, v1::CreateCqRequest& cq) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_create_cq>();
+    cq.set_padded((request.flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD) != 0);
+    cq.set_real_time((request.flags & MLX5_IB_CREATE_CQ_FLAGS_REAL_TIME_TS) != 0);
+    if (request.cqe_comp_en == 0) return absl::OkStatus();
+    switch (request.cqe_comp_res_format) {
+      case MLX5_IB_CQE_RES_FORMAT_HASH:
+        cq.set_compression(v1::MINI_CQE_HASH);
+        break;
+      case MLX5_IB_CQE_RES_FORMAT_CSUM:
+        cq.set_compression(v1::MINI_CQE_CHECKSUM);
+        break;
+      case MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX:
+        cq.set_compression(v1::MINI_CQE_CHECKSUM_AND_STRIDE);
+        break;
+      default:
+        return Error(EINVAL, "a CQ has one format of mini-CQEs, not %#x",
+                     request.cqe_comp_res_format);
+    }
+    return absl::OkStatus();
+  }
+
+  void AddQpOffloads(const Command& command, v1::CreateQpRequest& qp) const override {
+    const uint32_t flags = command.ProviderRequest<mlx5_ib_create_qp>().flags;
+    const bool scatters = (flags & MLX5_QP_FLAG_SCATTER_CQE) != 0;
+    qp.set_wqe_signatures((flags & MLX5_QP_FLAG_SIGNATURE) != 0);
+    qp.set_scatter_receives(scatters);
+    qp.set_scatter_responses(scatters &&
+                             (qp.signal_all() || (flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE) != 0));
+  }
+
   // Static registers keep the library from asking for them by ioctl. Every QP gets the first, for
   // which the library does not copy descriptors to the register as well.
   void AnswerContext(Command& command, const v1::Device& device) const override {
@@ -177,6 +214,7 @@ class Mlx5 : public Provider {
         .max_recv_wr = limits.max_qp_wr(),
         .max_srq_recv_wr = limits.max_srq_wr() + 1,
         .num_ports = static_cast<uint16_t>(device.ports_size()),
+        .comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_REAL_TIME_TS,
         .response_length = command.ProviderResponseLength<mlx5_ib_alloc_ucontext_resp>(),
         .cqe_version = 1,
         .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
@@ -189,7 +227,12 @@ class Mlx5 : public Provider {
 
   void AnswerDevice(Command& command) const override {
     command.RespondToProvider(mlx5_ib_query_device_resp{
-        .response_length = command.ProviderResponseLength<mlx5_ib_query_device_resp>()});
+        .response_length = command.ProviderResponseLength<mlx5_ib_query_device_resp>(),
+        .cqe_comp_caps = {kMlx5MostCompressed, MLX5_IB_CQE_RES_FORMAT_HASH |
+                                                   MLX5_IB_CQE_RES_FORMAT_CSUM |
+                                                   MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX},
+        .flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP |
+                 MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD});
   }
 
   void AnswerPd(Command& command, uint32_t number) const override {

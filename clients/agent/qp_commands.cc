@@ -14,6 +14,14 @@ constexpr uint32_t kDctAttributes = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_
                                     IBV_QP_MIN_RNR_TIMER | IBV_QP_AV | IBV_QP_PATH_MTU |
                                     IBV_QP_PKEY_INDEX;
 
+// Linux takes these creation flags, though rdma-core neither names them nor passes them on. Any QP
+// can do what the first allows.
+constexpr uint32_t kCreateCrossChannel = 1 << 2;
+constexpr uint32_t kCreateManagedSend = 1 << 3;
+constexpr uint32_t kCreateManagedReceive = 1 << 4;
+constexpr uint32_t kCrossChannelFlags =
+    kCreateCrossChannel | kCreateManagedSend | kCreateManagedReceive;
+
 std::string GidBytes(const uint8_t (&gid)[16]) { return {std::begin(gid), std::end(gid)}; }
 std::string GidBytes(const ibv_gid& gid) { return GidBytes(gid.raw); }
 
@@ -146,6 +154,8 @@ absl::Status MakeQp(Command& command, Given given) {
   request.set_type(type);
   if constexpr (requires { given.create_flags; }) {
     request.set_block_own_multicast((given.create_flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0);
+    request.set_managed_sends((given.create_flags & kCreateManagedSend) != 0);
+    request.set_managed_receives((given.create_flags & kCreateManagedReceive) != 0);
   }
   request.set_send_cq(given.send_cq_handle);
   request.set_receive_cq(given.recv_cq_handle);
@@ -165,6 +175,7 @@ absl::Status MakeQp(Command& command, Given given) {
   request.set_signal_all(given.sq_sig_all != 0);
   request.set_cookie(given.user_handle);
   request.set_user_index(layout.user_index);
+  command.provider().AddQpOffloads(command, request);
   request.set_dc_key(layout.dc_key);
 
   VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::CreateQp, request));
@@ -200,7 +211,7 @@ absl::Status CreateQpExtended(Command& command) {
     return Error(EINVAL, "the command has reserved fields set");
   }
   if (given.comp_mask != 0) return Error(EOPNOTSUPP, "vrnic does not support RSS");
-  if ((given.create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0) {
+  if ((given.create_flags & ~(IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | kCrossChannelFlags)) != 0) {
     return Error(EOPNOTSUPP, "vrnic does not support the QP flags %#x", given.create_flags);
   }
   return MakeQp(command, given);

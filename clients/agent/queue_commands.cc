@@ -25,6 +25,7 @@ absl::Status MakeCq(Command& command, const ib_uverbs_ex_create_cq& given) {
   request.set_completion_vector(given.comp_vector);
   request.set_ignore_overrun((given.flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) != 0);
   request.set_timestamps((given.flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION) != 0);
+  VRNIC_RETURN_IF_ERROR(command.provider().AddCqOptions(command, request));
   if (given.comp_channel >= 0) {
     const abi::FileState& channel = command.exchange().call().named_file;
     if (channel.kind != abi::FileKind::kCompletionChannel || channel.context != command.context()) {

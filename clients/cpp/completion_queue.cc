@@ -41,6 +41,7 @@ absl::StatusOr<CompletionQueue> CompletionQueue::Create(const Context& context,
   *request.mutable_ring() = ring.Describe();
   request.set_cookie(options.cookie);
   request.set_completion_vector(options.completion_vector);
+  request.set_real_time(options.real_time);
   if (options.channel != nullptr) {
     VRNIC_ASSIGN_OR_RETURN(const uint32_t channel,
                            NumberIn(open, HandleOf(*options.channel), "completion channel"));

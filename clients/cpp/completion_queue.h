@@ -37,6 +37,7 @@ struct CqOptions {
   const CompletionChannel* channel = nullptr;
   uint64_t cookie = 0;  // Names the CQ in its events.
   uint32_t completion_vector = 0;
+  bool real_time = false;  // Timestamps are CLOCK_REALTIME, and not CLOCK_MONOTONIC.
 };
 
 class CompletionQueue : public Object {
@@ -55,6 +56,11 @@ class CompletionQueue : public Object {
   absl::Status Moderate(uint32_t count, absl::Duration period) const;
   // QueuePair::SetPaused, for each QP that now uses this CQ.
   absl::Status SetQpsPaused(bool paused) const;
+
+  // A request that holds up its own send queue until this CQ has had `count` completions in all.
+  SendRequest Wait(uint64_t count) const {
+    return {.opcode = Opcode::kWait, .queue_number = number_, .count = count};
+  }
 
   uint32_t number() const { return number_; }
   uint32_t capacity() const { return capacity_; }

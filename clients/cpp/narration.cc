@@ -9,7 +9,7 @@ uint8_t NoteFlagsOf(const ReceiveRequest& /*request*/) { return 0; }
 
 uint8_t NoteFlagsOf(const SendRequest& request) {
   const bool fetches = request.opcode == Opcode::kRead || request.opcode == Opcode::kCompareSwap ||
-                       request.opcode == Opcode::kFetchAdd;
+                       request.opcode == Opcode::kFetchAdd || IsMaskedAtomic(request.opcode);
   return (request.signalled ? Note::kSignalled : 0) | (fetches ? Note::kFetches : 0);
 }
 

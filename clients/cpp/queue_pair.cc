@@ -34,6 +34,8 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   if (options.congestion) request.set_congestion(v1::ToProto(*options.congestion));
   request.set_no_bind(options.no_bind);
   request.set_no_fast_registration(options.no_fast_registration);
+  request.set_managed_sends(options.managed_sends);
+  request.set_managed_receives(options.managed_receives);
   return request;
 }
 
@@ -98,9 +100,10 @@ absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
   if (options.max_send_wr > 0) {
     VRNIC_ASSIGN_OR_RETURN(
         state->queues.sends,
-        internal::WorkQueue::Create(
-            *context, {options.max_send_wr, options.max_send_sge, options.max_inline_data},
-            sizeof(abi::NativeSend)));
+        internal::WorkQueue::Create(*context,
+                                    {options.max_send_wr, options.max_send_sge,
+                                     options.max_inline_data, sizeof(abi::NativeMasks)},
+                                    sizeof(abi::NativeSend)));
     *request.mutable_send_ring() = state->queues.sends->ring().Describe();
     memory.push_back(state->queues.sends->ring().block);
   }

@@ -33,6 +33,9 @@ struct QpOptions {
   // Such requests fail on this QP. Only a card with FEATURE_STAG_RULES has the switches.
   bool no_bind = false;
   bool no_fast_registration = false;
+  // What is posted to that queue waits to be enabled. These need FEATURE_CROSS_CHANNEL.
+  bool managed_sends = false;
+  bool managed_receives = false;
 };
 
 class QueuePair : public Object {
@@ -66,6 +69,15 @@ class QueuePair : public Object {
   absl::Status PostSend(const SendRequest& request) const { return PostSends({&request, 1}); }
   absl::Status PostReceive(const ReceiveRequest& request) const {
     return PostReceives({&request, 1});
+  }
+
+  // Requests, for any QP of the context, that enable the first `count` which have been or will be
+  // posted to a managed queue of this one since it was in Reset.
+  SendRequest EnableSends(uint64_t count) const {
+    return {.opcode = Opcode::kEnableSends, .queue_number = number(), .count = count};
+  }
+  SendRequest EnableReceives(uint64_t count) const {
+    return {.opcode = Opcode::kEnableReceives, .queue_number = number(), .count = count};
   }
 
   // A QP leaves its groups when it is destroyed.

@@ -37,6 +37,14 @@ struct SendRequest {
   Access window_access = Access::kNone;
   uint64_t compare = 0;
   uint64_t swap_or_add = 0;
+  // Of a masked atomic: the bits to compare; and those to swap, or the top bit of each field to
+  // add.
+  uint64_t compare_mask = 0;
+  uint64_t swap_or_add_mask = 0;
+  Calc calc = Calc::kNone;
+  // Of a cross-channel request, as CompletionQueue::Wait and QueuePair::EnableSends make one.
+  uint32_t queue_number = 0;
+  uint64_t count = 0;
   bool signalled = true;
   bool fence = false;
   bool solicited = false;
@@ -61,7 +69,7 @@ struct Completion {
   uint8_t service_level = 0;
   uint8_t pkey_index = 0;
   uint32_t user_index = 0;
-  uint64_t timestamp = 0;  // CLOCK_MONOTONIC, in nanoseconds.
+  uint64_t timestamp = 0;  // In nanoseconds, on the clock that CqOptions names.
 };
 
 }  // namespace vrnic

@@ -47,7 +47,7 @@ void Encode(const SendRequest& request, std::byte* entry) {
   const bool names_key =
       request.opcode == Opcode::kSendWithInvalidate || request.opcode == Opcode::kLocalInvalidate ||
       request.opcode == Opcode::kBindWindow || request.opcode == Opcode::kRegister;
-  const abi::NativeSend header{
+  abi::NativeSend header{
       .id = request.id,
       .opcode = request.opcode,
       .flags = static_cast<uint8_t>((request.signalled ? abi::kNativeSignalled : 0) |
@@ -62,6 +62,16 @@ void Encode(const SendRequest& request, std::byte* entry) {
       .swap_or_add = request.swap_or_add,
       .compare = request.compare,
       .destination = request.destination};
+  if (IsCrossChannel(request.opcode)) {
+    header.remote_key = request.queue_number;
+    header.compare = request.count;
+  } else if (request.calc != Calc::kNone) {
+    header.flags |= abi::kNativeCalculates;
+    header.compare = static_cast<uint64_t>(request.calc);
+  } else if (IsMaskedAtomic(request.opcode)) {
+    const abi::NativeMasks masks{request.swap_or_add_mask, request.compare_mask};
+    memcpy(entry + sizeof header + request.local.size() * sizeof(Sge), &masks, sizeof masks);
+  }
   WriteEntry(entry, header,
              is_inline ? request.inline_data : std::as_bytes(std::span(request.local)));
 }
@@ -91,7 +101,8 @@ absl::StatusOr<std::shared_ptr<WorkQueue>> WorkQueue::Create(OpenDevice& context
                                                              const Capacity& capacity,
                                                              size_t header_bytes) {
   const size_t needed =
-      header_bytes + std::max<size_t>(capacity.sges * sizeof(Sge), capacity.inline_bytes);
+      header_bytes + std::max<size_t>(capacity.sges * sizeof(Sge) + capacity.bytes_after_sges,
+                                      capacity.inline_bytes);
   if (needed > abi::kNativeMaxStride) {
     return Error(EINVAL, "%d SGEs or %d inline bytes do not fit in a descriptor of %d bytes",
                  capacity.sges, capacity.inline_bytes, abi::kNativeMaxStride);

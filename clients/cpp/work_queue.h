@@ -39,6 +39,7 @@ class WorkQueue {
     uint32_t requests = 0;
     uint32_t sges = 0;
     uint32_t inline_bytes = 0;
+    uint32_t bytes_after_sges = 0;
   };
 
   // `header_bytes` is the size of a NativeSend or a NativeReceive.

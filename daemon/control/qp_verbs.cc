@@ -60,6 +60,9 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
                        .congestion = v1::FromProto(request.congestion()),
                        .switches = {request.no_bind(), request.no_fast_registration()},
                        .dc_key = request.dc_key()};
+  spec.offloads = {request.wqe_signatures(), request.scatter_receives(),
+                   request.scatter_responses(), request.managed_sends(),
+                   request.managed_receives()};
   if (!v1::Congestion_IsValid(request.congestion())) {
     return Error(EINVAL, "that is not a congestion algorithm");
   }

@@ -27,7 +27,14 @@ absl::Status CreateCq(Client& client, const v1::CreateCqRequest& request,
   CompletionQueue::Spec spec{.cookie = request.cookie(),
                              .completion_vector = request.completion_vector(),
                              .ignore_overrun = request.ignore_overrun(),
-                             .timestamps = request.timestamps()};
+                             .timestamps = request.timestamps(),
+                             .real_time = request.real_time(),
+                             .padded = request.padded(),
+                             .compression = static_cast<MiniCqe>(request.compression())};
+  static_assert(v1::MiniCqe_MAX == static_cast<int>(MiniCqe::kChecksumAndStride));
+  if (!v1::MiniCqe_IsValid(request.compression())) {
+    return Error(EINVAL, "that is not a format of mini-CQEs");
+  }
   VRNIC_ASSIGN_OR_RETURN(spec.ring, FromMessage(request.ring(), *client.memory()));
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
   if (request.has_channel()) {

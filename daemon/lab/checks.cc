@@ -9,9 +9,16 @@ namespace vrnic::daemon {
 namespace {
 
 constexpr CheckRule kCheckRules[] = {
-    {"mr_in_use", true},     {"buffer_unmapped", true},      {"nothing_signalled", true},
-    {"mtu_mismatch", true},  {"buffer_changed", false},      {"receive_posted_twice", false},
-    {"cq_too_small", false}, {"read_depth_mismatch", false}, {"objects_left", false},
+    {"mr_in_use", true},
+    {"buffer_unmapped", true},
+    {"nothing_signalled", true},
+    {"mtu_mismatch", true},
+    {"scatter_astray", true},
+    {"buffer_changed", false},
+    {"receive_posted_twice", false},
+    {"cq_too_small", false},
+    {"read_depth_mismatch", false},
+    {"objects_left", false},
 };
 static_assert(std::size(kCheckRules) == static_cast<size_t>(Check::kCount));
 
@@ -101,6 +108,17 @@ void Checks::Infer(const QueuePair& qp, Fault fault, const Evidence& evidence,
           .subject = subject,
           .object = SayQp(subject.qp),
           .text = text});
+}
+
+void Checks::ReportScatter(const QueuePair& qp, const Sge& buffer) {
+  const Subject subject = Subject::Of(qp);
+  Report({.check = Check::kScatterAstray,
+          .subject = subject,
+          .object = SayQp(subject.qp),
+          .text = absl::StrFormat(
+              "%s has scatter to CQE on, so on a card libmlx5 would copy a small message to the "
+              "pointer %#x, which is not where key %#x has that address",
+              SayQp(subject.qp), buffer.address, static_cast<uint32_t>(buffer.key))});
 }
 
 }  // namespace vrnic::daemon

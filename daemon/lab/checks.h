@@ -16,6 +16,7 @@ enum class Check : uint8_t {
   kBufferUnmapped,
   kNothingSignalled,
   kMtuMismatch,
+  kScatterAstray,
   kBufferChanged,
   kReceivePostedTwice,
   kCqTooSmall,
@@ -72,6 +73,8 @@ class Checks : public Audience<CheckReader> {
                const Roster::Member& peer);
   // Of a peer on the wire only its packets are known, so there it is a fault that shows the same.
   void Infer(const QueuePair& qp, Fault fault, const Evidence& evidence, const std::string& text);
+  // As Observer::OnScatterAstray.
+  void ReportScatter(const QueuePair& qp, const Sge& buffer);
 };
 
 }  // namespace vrnic::daemon

@@ -102,6 +102,14 @@ void Explainer::OnFlushed(const QueuePair& qp) {
                          .summary = text});
 }
 
+void Explainer::OnStalled(const QueuePair& qp, const QueueMark* wait) {
+  journal_.Add({.kind = Explanation::Kind::kStall,
+                .subject = Subject::Of(qp),
+                .cause = wait != nullptr ? "wait" : "not_enabled",
+                .text = SayStall(qp, wait),
+                .summary = "the send queue is held up by another queue"});
+}
+
 void Explainer::OnDrop(Device& device, const QueuePair* qp, Drop drop, uint32_t packets,
                        const Evidence& evidence) {
   const Burst* burst = evidence.burst;

@@ -14,7 +14,7 @@
 namespace vrnic::daemon {
 
 struct Explanation {
-  enum class Kind : uint8_t { kError, kRefusal, kDrop, kFlush, kCount };
+  enum class Kind : uint8_t { kError, kRefusal, kDrop, kFlush, kStall, kCount };
 
   Kind kind{};
   Subject subject;

@@ -43,6 +43,11 @@ std::string_view NameOf(Opcode opcode) {
     case Opcode::kSendWithInvalidate: return "SEND_WITH_INV";
     case Opcode::kRegister: return "REG_MR";
     case Opcode::kNop: return "NOP";
+    case Opcode::kMaskedCompareSwap: return "MASKED_CMP_AND_SWP";
+    case Opcode::kMaskedFetchAdd: return "MASKED_FETCH_AND_ADD";
+    case Opcode::kWait: return "WAIT";
+    case Opcode::kEnableSends: return "SEND_ENABLE";
+    case Opcode::kEnableReceives: return "RECV_ENABLE";
   }
   // clang-format on
   return "UNKNOWN";

@@ -28,6 +28,12 @@ class Observatory final : public Observer {
   void OnDestroyed(const QueuePair& qp) override { roster_.Remove(qp); }
   void OnFault(const QueuePair& qp, Fault fault, const Evidence& evidence) override;
   void OnFlushed(const QueuePair& qp) override { explainer_.OnFlushed(qp); }
+  void OnStalled(const QueuePair& qp, const QueueMark* wait) override {
+    explainer_.OnStalled(qp, wait);
+  }
+  void OnScatterAstray(const QueuePair& qp, const Sge& buffer) override {
+    if (checking_) checks_.ReportScatter(qp, buffer);
+  }
   void OnDrop(Device& device, const QueuePair* qp, Drop drop, uint32_t packets,
               const Evidence& evidence) override;
 

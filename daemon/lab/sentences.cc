@@ -54,7 +54,8 @@ Utterance UtteranceOf(const Burst& burst, uint64_t stored) {
   if (!burst.is_request() || (!burst.first && burst.remote_length == 0)) {
     return {operation, stored + burst.bytes(), burst.last};
   }
-  const uint32_t length = operation == Operation::kAtomic ? 8 : burst.remote_length;
+  const uint32_t length =
+      operation == Operation::kAtomic ? burst.atomic.bytes : burst.remote_length;
   return {operation, length, true, Sge{burst.remote_address, length, burst.remote_key}};
 }
 
@@ -83,10 +84,14 @@ std::string Say(const WorkRequest& request) {
   const OpcodeRule* rule = FindRule(request.opcode);
   if (rule == nullptr) return StrFormat("a request with opcode %d", Raw(request.opcode));
   if (rule->operation) {
-    return Say({*rule->operation, request.sges.total(), true, Sge{request.remote_address}});
+    return Say({*rule->operation, request.message_bytes(), true, Sge{request.remote_address}});
   }
   const std::string name(NameOf(request.opcode));
   if (request.opcode == Opcode::kNop) return "a request";
+  if (IsCrossChannel(request.opcode)) {
+    return StrFormat("%s for %s %#x", name, request.opcode == Opcode::kWait ? "CQ" : "QP",
+                     request.mark.number);
+  }
   if (request.opcode == Opcode::kLocalInvalidate) {
     return StrFormat("%s of key %#x", name, Raw(request.invalidate));
   }
@@ -190,6 +195,10 @@ std::string SayOfRequest(const QueuePair& qp, Fault fault, const Evidence& evide
   switch (fault) {
     case Fault::kUnsupportedOpcode:
       if (request.opcode == Opcode::kNop) return "";
+      if (request.calc != Calc::kNone) {
+        return device.features().calc ? "only a SEND or a WRITE can calculate"
+                                      : device.name() + " has no calc operations";
+      }
       return StrFormat("a %s QP of %s cannot do %s", std::string(NameOf(qp.type())), device.name(),
                        std::string(NameOf(request.opcode)));
     case Fault::kMessageTooLong:
@@ -230,7 +239,7 @@ std::string SayOfArrival(const QueuePair& qp, Fault fault, const Utterance& mess
       return StrFormat(" came to QP %#x, whose qp_access_flags lack %s", number,
                        FlagFor(message.operation));
     case Fault::kMisalignedAtomic:
-      return " is not aligned to 8 bytes";
+      return StrFormat(" is not aligned to %d bytes", message.bytes);
     case Fault::kTooManyReads:
       return StrFormat(" is one too many for QP %#x, whose max_dest_rd_atomic is %d", number,
                        attributes.responder_resources);
@@ -373,6 +382,24 @@ std::string SayRefusedPost(const QueuePair& qp, const abi::Note& note) {
     cause = StrFormat("the QP is still in %s", std::string(NameOf(qp.state())));
   }
   return StrFormat("wr_id %d was not posted: %s", note.wr_id, cause);
+}
+
+std::string SayStall(const QueuePair& qp, const QueueMark* wait) {
+  if (wait == nullptr) {
+    return "the send queue is managed, and for a second no SEND_ENABLE has reached its next "
+           "request";
+  }
+  const CompletionQueue& cq = *FindAwaitable(qp, *wait);
+  const char* hint = "";
+  if (!cq.in_use()) {
+    hint = ", and which no QP uses";
+  } else if (&cq == qp.send_cq()) {
+    hint = ", and where this QP's later requests cannot complete until the wait is over";
+  }
+  return StrFormat(
+      "WAIT has held the send queue for a second: it needs %d completions on CQ %#x, "
+      "which has had %d%s",
+      cq.produced() + wait->AheadOf(cq.produced()), cq.number(), cq.produced(), hint);
 }
 
 std::string SayQp(uint32_t number) { return StrFormat("QP %#x", number); }

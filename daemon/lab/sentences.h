@@ -28,4 +28,7 @@ std::string SayBurst(const Burst& burst);
 // Whether the sender has cut the burst at another MTU than the QP's.
 bool HasOtherMtu(const QueuePair& qp, const Burst& burst);
 
+// As Observer::OnStalled.
+std::string SayStall(const QueuePair& qp, const QueueMark* wait);
+
 }  // namespace vrnic::daemon

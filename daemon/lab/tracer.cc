@@ -32,7 +32,7 @@ void Tracer::OnRequest(const QueuePair& qp, uint32_t position, const WorkRequest
                      .name = std::string(NameOf(request.opcode)),
                      .wr_id = WrIdOf(qp, request.tag),
                      .index = position,
-                     .bytes = moves ? request.sges.total() : 0,
+                     .bytes = moves ? request.message_bytes() : 0,
                      .signalled = request.signalled || qp.signal_all()};
   if (moves && rule->operation != Operation::kSend) {
     record.remote = {.address = request.remote_address, .key = request.remote_key};

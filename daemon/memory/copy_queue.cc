@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstring>
 
 namespace vrnic::daemon {
@@ -54,11 +55,16 @@ bool WritePieces(const CopyJob& job) {
 // Atomic against the device's other operations, which is all that IBV_ATOMIC_HCA promises.
 bool UpdateWord(CopyJob& job) {
   const ClientAddress address = job.pieces.front().address;
-  if (!job.memory().Read(address, std::as_writable_bytes(std::span(&job.original, 1))))
+  static_assert(std::endian::native == std::endian::little, "a short word is a long one's start");
+  const size_t bytes = job.atomic.bytes;
+  job.original = 0;
+  if (!job.memory().Read(address,
+                         std::as_writable_bytes(std::span(&job.original, 1)).first(bytes))) {
     return false;
+  }
   const uint64_t updated = job.atomic.Apply(job.original);
   return updated == job.original ||
-         job.memory().Write(address, std::as_bytes(std::span(&updated, 1)));
+         job.memory().Write(address, std::as_bytes(std::span(&updated, 1)).first(bytes));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ struct AtomicOperation {
     if (kind == Kind::kFetchAdd) {
       return ((original & ~mask) + (swap_or_add & ~mask)) ^ ((original ^ swap_or_add) & mask);
     }
-    if (((original ^ compare) & ~uncompared) != 0) return original;
+    if (((original ^ compare) & ~uncompared) << (64 - 8 * bytes) != 0) return original;
     return (original & mask) | (swap_or_add & ~mask);
   }
 
@@ -29,6 +29,8 @@ struct AtomicOperation {
   uint64_t compare;
   uint64_t mask = 0;  // The bits from which an addition carries nothing, or that a swap keeps.
   uint64_t uncompared = 0;
+  uint8_t bytes = sizeof(uint64_t);  // With 4, the high half of each operand does not count.
+  bool masked = false;               // It was asked for as a masked atomic.
 };
 
 class CopyWaiter {

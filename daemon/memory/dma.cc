@@ -12,6 +12,16 @@ Piece PieceOf(const Slice& slice, size_t skipped) {
   return {const_cast<std::byte*>(slice.inline_bytes) + skipped, {}, length};
 }
 
+// For what the CPU has no instruction for. Returns the original.
+template <typename Word>
+Word ApplyInPlace(std::byte* word, const AtomicOperation& operation) {
+  const std::atomic_ref target(*reinterpret_cast<Word*>(word));
+  Word original = target.load();
+  while (!target.compare_exchange_weak(original, static_cast<Word>(operation.Apply(original)))) {
+  }
+  return original;
+}
+
 }  // namespace
 
 Dma::Outcome Dma::Read(std::span<const Slice> slices, size_t unit, Payload& payload) {
@@ -76,19 +86,19 @@ Dma::Outcome Dma::Update(const Slice& word, const AtomicOperation& operation, ui
     return outcome;
   }
   const Piece piece = PieceOf(word, 0);
-  if (piece.mapped != nullptr && piece.length == sizeof original) {
-    const std::atomic_ref target(*reinterpret_cast<uint64_t*>(piece.mapped));
-    if ((operation.mask | operation.uncompared) != 0) [[unlikely]] {
-      original = target.load();
-      while (!target.compare_exchange_weak(original, operation.Apply(original))) {
-      }
+  if (piece.mapped != nullptr && piece.length == operation.bytes) {
+    auto* target = reinterpret_cast<uint64_t*>(piece.mapped);
+    if (operation.bytes == sizeof(uint32_t)) [[unlikely]] {
+      original = ApplyInPlace<uint32_t>(piece.mapped, operation);
+    } else if ((operation.mask | operation.uncompared) != 0) [[unlikely]] {
+      original = ApplyInPlace<uint64_t>(piece.mapped, operation);
     } else if (operation.kind == AtomicOperation::Kind::kFetchAdd) {
-      original = target.fetch_add(operation.swap_or_add);
+      original = std::atomic_ref(*target).fetch_add(operation.swap_or_add);
     } else {
       original = operation.compare;
-      target.compare_exchange_strong(original, operation.swap_or_add);
+      std::atomic_ref(*target).compare_exchange_strong(original, operation.swap_or_add);
     }
-    counters_.mapped_bytes.Add(sizeof original);
+    counters_.mapped_bytes.Add(operation.bytes);
     return Outcome::kDone;
   }
   Plan(CopyJob::Kind::kAtomic, {&word, 1}, 0);

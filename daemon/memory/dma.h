@@ -35,7 +35,7 @@ class Dma {
   // `slices` hold exactly the payload's length. With `tail_last` its end is visible last.
   Outcome Write(std::span<const Slice> slices, const Payload& payload, bool tail_last);
 
-  // `word` is 8 bytes, aligned in the client.
+  // `word` has the operation's bytes, and is aligned in the client.
   Outcome Update(const Slice& word, const AtomicOperation& operation, uint64_t& original);
 
   void Cancel();

@@ -46,6 +46,11 @@ class RingView {
     Word(counter, offset).store(value, std::memory_order_release);
   }
 
+  // Writes the start of an entry that the client does not own yet, and which must be as long.
+  void Prepare(uint32_t counter, std::span<const std::byte> bytes) const {
+    memcpy(&memory_.bytes[Offset(counter)], bytes.data(), bytes.size());
+  }
+
   // Writes the start of an entry, and the word at `kOwner` last.
   template <size_t kOwner, typename Entry>
   void PublishOwnedAt(uint32_t counter, const Entry& entry) const {

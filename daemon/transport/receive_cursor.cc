@@ -1,5 +1,6 @@
 #include "daemon/transport/receive_cursor.h"
 
+#include "daemon/transport/scatter_to_cqe.h"
 #include "daemon/verbs/device.h"
 
 namespace vrnic::daemon {
@@ -34,11 +35,21 @@ Fault ReceiveCursor::Translate(uint64_t offset, uint64_t length, SliceList& slic
                                             Access::kLocalWrite, qp_.receive_domain(), slices);
 }
 
+bool ReceiveCursor::ScatterToCqe(std::span<const std::byte> message, const SliceList& slices) {
+  if (message.size() > qp_.scattered_receive_bytes() || message.empty() ||
+      !LibraryCanPlace(qp_, receive_.sges, slices)) {
+    return false;
+  }
+  scattered_ = message.data();
+  return true;
+}
+
 void ReceiveCursor::Complete(Completion completion) {
   injected_.reset();
   holding_ = false;
   completion.tag = receive_.tag;
   completion.received = true;
+  completion.data = std::exchange(scattered_, nullptr);
   qp_.Complete(completion);
 }
 

@@ -24,6 +24,9 @@ class ReceiveCursor {
 
   // These need a receive held.
   Fault Translate(uint64_t offset, uint64_t length, SliceList& slices) const;
+  // Whether `message`, which is whole and has been translated to `slices`, is to come inside the
+  // completion instead. Complete must then follow while its bytes are good.
+  bool ScatterToCqe(std::span<const std::byte> message, const SliceList& slices);
   // Fills in which receive it is.
   void Complete(Completion completion);
   // Fails the QP, and the receive with it.
@@ -48,6 +51,7 @@ class ReceiveCursor {
   bool holding_ = false;
   bool last_wqe_raised_ = false;
   std::optional<Status> injected_;  // With which the receive that is held is to fail.
+  const std::byte* scattered_ = nullptr;  // For its completion.
   ReceiveRequest receive_;
 };
 

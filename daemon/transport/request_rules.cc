@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/verbs/calc.h"
 #include "daemon/verbs/device.h"
 
 namespace vrnic::daemon {
@@ -30,12 +31,28 @@ constexpr OpcodeRule kOpcodeRules[] = {
     {Opcode::kRegister,           std::nullopt,       Trailer::kNone,       true,  false,
      &Features::fast_registration},
     {Opcode::kNop,                std::nullopt,       Trailer::kNone,       true,  true},
+    {Opcode::kMaskedCompareSwap,  Operation::kAtomic, Trailer::kNone,       false, false,
+     &Features::masked_atomics},
+    {Opcode::kMaskedFetchAdd,     Operation::kAtomic, Trailer::kNone,       false, false,
+     &Features::masked_atomics},
+    {Opcode::kWait,               std::nullopt,       Trailer::kNone,       true,  true,
+     &Features::cross_channel},
+    {Opcode::kEnableSends,        std::nullopt,       Trailer::kNone,       true,  true,
+     &Features::cross_channel},
+    {Opcode::kEnableReceives,     std::nullopt,       Trailer::kNone,       true,  true,
+     &Features::cross_channel},
 };
 // clang-format on
 
 bool Offers(const Features& features, const OpcodeRule& rule) {
   return rule.feature == nullptr || features.*rule.feature ||
          (rule.or_feature != nullptr && features.*rule.or_feature);
+}
+
+bool HasAtomicLength(const Card& card, const WorkRequest& request) {
+  const uint64_t bytes = request.sges.total();
+  return bytes == sizeof(uint64_t) ||
+         (bytes == sizeof(uint32_t) && IsMaskedAtomic(request.opcode) && card.has_short_atomics);
 }
 
 }  // namespace
@@ -61,11 +78,18 @@ Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
       sges.entries().size() > (rule->fetches() ? limits.max_sge_rd : limits.max_sge)) {
     return Fault::kTooManySges;
   }
-  if (rule->operation == Operation::kAtomic && sges.total() != sizeof(uint64_t)) {
+  if (rule->operation == Operation::kAtomic &&
+      !HasAtomicLength(device.description().card, request)) {
     return Fault::kAtomicLength;
   }
+  if (request.calc != Calc::kNone) [[unlikely]] {
+    if (!device.features().calc || rule->fetches()) return Fault::kUnsupportedOpcode;
+    if (const Fault fault = CheckOperands(request.calc, sges.total()); fault != Fault::kNone) {
+      return fault;
+    }
+  }
   const bool datagram = qp.type() == QpType::kUd;
-  if (sges.total() > (datagram ? qp.attributes().path_mtu : limits.max_message_bytes)) {
+  if (request.message_bytes() > (datagram ? qp.attributes().path_mtu : limits.max_message_bytes)) {
     return Fault::kMessageTooLong;
   }
   const QpAttributes& attributes = qp.attributes();
@@ -75,7 +99,22 @@ Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
     if (address.service_level > kHighestServiceLevel) return Fault::kBadServiceLevel;
   }
   const uint32_t mtu = device.ports()[attributes.port - 1].mtu();
-  return attributes.path_mtu > mtu && sges.total() > mtu ? Fault::kPathMtu : Fault::kNone;
+  return attributes.path_mtu > mtu && request.message_bytes() > mtu ? Fault::kPathMtu
+                                                                    : Fault::kNone;
+}
+
+AtomicOperation AtomicOf(const WorkRequest& request) {
+  const bool adds =
+      request.opcode == Opcode::kFetchAdd || request.opcode == Opcode::kMaskedFetchAdd;
+  AtomicOperation atomic{
+      adds ? AtomicOperation::Kind::kFetchAdd : AtomicOperation::Kind::kCompareSwap,
+      request.swap_or_add, request.compare};
+  if (!IsMaskedAtomic(request.opcode)) return atomic;
+  atomic.mask = adds ? request.swap_or_add_mask : ~request.swap_or_add_mask;
+  atomic.uncompared = adds ? 0 : ~request.compare_mask;
+  atomic.bytes = static_cast<uint8_t>(request.sges.total());
+  atomic.masked = true;
+  return atomic;
 }
 
 std::optional<Duration> AckTimeout(uint32_t code, const Limits& limits) {

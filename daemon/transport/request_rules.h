@@ -28,6 +28,9 @@ const OpcodeRule* FindRule(Opcode opcode);
 // Checks all of a request that can be checked without its keys.
 Fault CheckRequest(const QueuePair& qp, const WorkRequest& request);
 
+// Of an atomic that has passed CheckRequest.
+AtomicOperation AtomicOf(const WorkRequest& request);
+
 // Nothing for code 0, which waits for ever.
 std::optional<Duration> AckTimeout(uint32_t code, const Limits& limits);
 Duration RnrDelay(uint8_t code);

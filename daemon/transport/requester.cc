@@ -1,5 +1,6 @@
 #include "daemon/transport/requester.h"
 
+#include "daemon/verbs/calc.h"
 #include "daemon/verbs/device.h"
 
 namespace vrnic::daemon {
@@ -106,6 +107,7 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
 
   // A READ is one packet, but takes a number for each packet of its response.
   uint32_t numbers = 0;
+  CalcResult calculated;
   if (flight.rule->fetches()) {
     numbers = NextFetch(flight, skipped);
     if (numbers == 0) return false;
@@ -118,13 +120,18 @@ bool Requester::Transmit(Flight& flight, Instant now, Turn& turn) {
     const uint32_t most =
         std::min({room * mtu, turn.burst_bytes(),
                   reliable ? kMaxBurstBytes : uint32_t{BufferPool::kBufferBytes}});
+    const bool calculates = request.calc != Calc::kNone;
+    const uint64_t length =
+        calculates ? request.sges.total() : std::min(flight.length - offset, most);
     SliceList slices;
-    flight.fault =
-        sends_.Translate(offset, std::min(flight.length - offset, most), Access::kNone, slices);
+    flight.fault = sends_.Translate(offset, length, Access::kNone, slices);
     if (flight.fault != Fault::kNone) return false;
-    const Dma::Outcome outcome = source_.Read(slices, mtu, burst.payload);
+    const Dma::Outcome outcome =
+        source_.Read(slices, calculates ? 2 * kMostCalcBytes : mtu, burst.payload);
     if (outcome == Dma::Outcome::kFailed) flight.fault = Fault::kLocalMemoryGone;
     if (outcome != Dma::Outcome::kDone) return false;
+    if (calculates) [[unlikely]]
+      burst.payload = {Reduce(request.calc, burst.payload.bytes, calculated)};
     // An unreliable send completes at once, and its buffer is then the program's again.
     if (!reliable) burst.payload.region = nullptr;
     numbers = burst.packets = PacketsFor(burst.bytes(), mtu);
@@ -179,11 +186,7 @@ Burst Requester::Describe(const Flight& flight, uint32_t skipped) const {
   burst.remote_key = request.remote_key;
   burst.remote_address = request.remote_address + done;
   burst.remote_length = flight.length - done;
-  if (burst.operation == Operation::kAtomic) {
-    burst.atomic = {request.opcode == Opcode::kFetchAdd ? AtomicOperation::Kind::kFetchAdd
-                                                        : AtomicOperation::Kind::kCompareSwap,
-                    request.swap_or_add, request.compare};
-  }
+  if (burst.operation == Operation::kAtomic) burst.atomic = AtomicOf(request);
   return burst;
 }
 

@@ -1,3 +1,5 @@
+#include <endian.h>
+
 #include "daemon/transport/requester.h"
 #include "daemon/verbs/device.h"
 
@@ -75,8 +77,14 @@ Handled Requester::Store(const Burst& response, Instant now) {
   const uint32_t mtu = qp_.attributes().path_mtu;
   const uint64_t offset = (unacknowledged_ - flight.first_packet) * mtu;
   const bool is_atomic = response.operation == Operation::kAtomicResponse;
-  const Payload payload =
-      is_atomic ? Payload{std::as_bytes(std::span(&response.original, 1))} : response.payload;
+  // The card leaves the result of a 4-byte atomic big-endian.
+  const uint32_t short_original = htobe32(static_cast<uint32_t>(response.original));
+  Payload payload = response.payload;
+  if (is_atomic && flight.length == sizeof short_original) {
+    payload = {std::as_bytes(std::span(&short_original, 1))};
+  } else if (is_atomic) {
+    payload = {std::as_bytes(std::span(&response.original, 1))};
+  }
   const uint64_t expected = std::min(flight.length - offset, uint64_t{response.packets} * mtu);
   if (flight.rule->operation != (is_atomic ? Operation::kAtomic : Operation::kRead) ||
       payload.bytes.size() != expected || response.packets != PacketsFor(expected, mtu)) {
@@ -86,7 +94,7 @@ Handled Requester::Store(const Burst& response, Instant now) {
 
   SliceList slices;
   Fault fault = sends_.TranslateSink(flight, offset, expected, slices);
-  if (fault == Fault::kNone) {
+  if (fault == Fault::kNone && !sends_.ScatterToCqe(flight, payload.bytes, slices)) {
     const Dma::Outcome outcome = sink_.Write(slices, payload, /*tail_last=*/response.last);
     if (outcome == Dma::Outcome::kPending) return Handled::kLater;
     if (outcome == Dma::Outcome::kFailed) fault = Fault::kLocalMemoryGone;

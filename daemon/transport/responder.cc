@@ -24,6 +24,11 @@ Opcode OpcodeOf(const Burst& request) {
   return request.trailer == Trailer::kInvalidate ? Opcode::kSendWithInvalidate : Opcode::kSend;
 }
 
+bool Performs(const Card& card, const AtomicOperation& atomic) {
+  return !atomic.masked || (card.features.masked_atomics &&
+                            (atomic.bytes == sizeof(uint64_t) || card.has_short_atomics));
+}
+
 // The receive is at fault, and not the request, so even an unreliable QP reports it.
 bool IsReceivers(Fault fault) {
   return fault == Fault::kReceiveTooShort || RuleFor(fault).nak == Syndrome::kOperationError;
@@ -237,7 +242,7 @@ Responder::Verdict Responder::Execute(const Burst& request) {
     if (xrc) qp_.ReleaseSrq();
     qp_.meter().CountReceived(OpcodeOf(request),
                               request.operation == Operation::kRead     ? request.remote_length
-                              : request.operation == Operation::kAtomic ? sizeof(uint64_t)
+                              : request.operation == Operation::kAtomic ? request.atomic.bytes
                                                                         : stored_);
   }
   return verdict;
@@ -249,7 +254,7 @@ Responder::Verdict Responder::ExecuteSend(const Burst& request) {
   const bool invalidates = request.last && request.trailer == Trailer::kInvalidate;
   if (invalidates) verdict = CheckRemoteInvalidation(qp_, request.invalidate);
   if (verdict.kind != Verdict::kAccepted) return verdict;
-  verdict = Scatter(request.payload);
+  verdict = Scatter(request.payload, request.first && request.last);
   if (verdict.kind != Verdict::kAccepted) return verdict;
   if (invalidates) InvalidateRemotely(qp_, request.invalidate);
   if (request.last) CompleteReceive(request);
@@ -299,10 +304,14 @@ Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
     source_.Cancel();
   }
   if (request.remote_length > qp_.device().limits().max_message_bytes) return Fault::kPacketLength;
-  if (is_atomic && request.remote_address % sizeof(uint64_t) != 0) return Fault::kMisalignedAtomic;
+  const uint32_t word = request.atomic.bytes;
+  if (is_atomic && !Performs(qp_.device().description().card, request.atomic)) {
+    return Fault::kNoMaskedAtomics;
+  }
+  if (is_atomic && request.remote_address % word != 0) return Fault::kMisalignedAtomic;
 
   Response response{.psn = request.psn, .is_atomic = is_atomic, .srq = request.srq};
-  response.range = {request.remote_address, is_atomic ? 8 : request.remote_length,
+  response.range = {request.remote_address, is_atomic ? word : request.remote_length,
                     request.remote_key};
   Slice slice{};
   if (response.range.length != 0) {
@@ -313,7 +322,7 @@ Responder::Verdict Responder::ExecuteFetch(const Burst& request) {
   }
   if (is_atomic) {
     // A zero-based key can put an aligned address on a misaligned word.
-    if (static_cast<uint64_t>(slice.region->start() + slice.offset) % sizeof(uint64_t) != 0) {
+    if (static_cast<uint64_t>(slice.region->start() + slice.offset) % word != 0) {
       return Fault::kMisalignedAtomic;
     }
     const Verdict verdict(sink_.Update(slice, request.atomic, response.original),
@@ -332,11 +341,14 @@ Responder::Verdict Responder::HoldReceive() {
   return *taken;
 }
 
-Responder::Verdict Responder::Scatter(const Payload& payload) {
+Responder::Verdict Responder::Scatter(const Payload& payload, bool whole) {
   SliceList slices;
   const Fault fault = receives_.Translate(stored_, payload.bytes.size(), slices);
   if (fault != Fault::kNone) return fault;
-  const Verdict verdict(sink_.Write(slices, payload, /*tail_last=*/false), Fault::kLocalMemoryGone);
+  const Verdict verdict(whole && receives_.ScatterToCqe(payload.bytes, slices)
+                            ? Dma::Outcome::kDone
+                            : sink_.Write(slices, payload, /*tail_last=*/false),
+                        Fault::kLocalMemoryGone);
   if (verdict.kind == Verdict::kAccepted) stored_ += static_cast<uint32_t>(payload.bytes.size());
   return verdict;
 }

@@ -84,7 +84,8 @@ class Responder {
   Verdict ExecuteFetch(const Burst& request);
 
   Verdict HoldReceive();
-  Verdict Scatter(const Payload& payload);
+  // `whole` says that the payload is all of a connected QP's message.
+  Verdict Scatter(const Payload& payload, bool whole = false);
   void CompleteReceive(const Burst& request, const Path* datagram_path = nullptr,
                        NetworkHeader header = NetworkHeader::kNone);
   Fault Translate(const Sge& range, uint32_t srq, Access access, Slice& slice) const;

@@ -1,5 +1,6 @@
 #include "daemon/transport/send_cursor.h"
 
+#include "daemon/transport/scatter_to_cqe.h"
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/device.h"
 #include "daemon/verbs/local_operations.h"
@@ -22,7 +23,7 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
   const uint32_t posted = ring == nullptr ? 0 : ring->Posted(position_);
   if (posted == 0) return false;
   qp_.meter().OnLook(*ring);
-  if (qp_.paused()) return false;
+  if (qp_.paused() || qp_.cross_channel().HoldsSend(position_)) return false;
   if (posted > ring->size()) {
     ring_broken_ = true;
     qp_.Abort(Fault::kCorruptRing);
@@ -48,6 +49,9 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
     if ((request.fence && fenced != 0) || (rule->fetches() && fetching_ >= std::max(depth, 1U))) {
       return false;
     }
+    if (request.opcode == Opcode::kWait) [[unlikely]] {
+      if (qp_.cross_channel().HoldsWait(position_, request.mark)) return false;
+    }
     if (Injector* injector = qp_.device().injector()) [[unlikely]] {
       if (!injector->MayStart(qp_, request.opcode)) return false;
       if (const std::optional<Status> status = injector->FailureOfSend(qp_, request.opcode)) {
@@ -59,7 +63,7 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
     if (fault == Fault::kNone) fault = Perform(*rule);
   }
   if (fault == Fault::kNone && rule->operation) {
-    started.length = static_cast<uint32_t>(request.sges.total());
+    started.length = static_cast<uint32_t>(request.message_bytes());
   }
   if (Observer& observer = qp_.device().observer(); observer.tracing()) [[unlikely]] {
     if (sending_.position) observer.OnRequest(qp_, position_, request);
@@ -91,7 +95,7 @@ Fault SendCursor::Load(const StartedRequest& started, Decoded& decoded) const {
   WorkRequest& request = decoded.request;
   if (qp_.send_ring()->Decode(started.position, started.slots, request) != Fault::kNone ||
       CheckRequest(qp_, request) != Fault::kNone || request.opcode != started.rule->opcode ||
-      request.sges.total() != started.length) {
+      request.message_bytes() != started.length) {
     return Fault::kMalformedDescriptor;
   }
   decoded.position = started.position;
@@ -105,6 +109,19 @@ Fault SendCursor::TranslateSink(const StartedRequest& started, uint64_t offset, 
   Decoded& decoded = at_hand ? sending_ : *answered_;
   if (const Fault fault = Load(started, decoded); fault != Fault::kNone) return fault;
   return Translate(decoded.request, offset, length, Access::kLocalWrite, slices);
+}
+
+// No library looks for the result of a masked atomic in a completion.
+bool SendCursor::ScatterToCqe(const StartedRequest& started, std::span<const std::byte> response,
+                              const SliceList& slices) {
+  if (started.length > qp_.scattered_response_bytes() || !started.signalled || response.empty() ||
+      IsMaskedAtomic(started.rule->opcode)) {
+    return false;
+  }
+  const Decoded& decoded = sending_.position == started.position ? sending_ : *answered_;
+  if (!LibraryCanPlace(qp_, decoded.request.sges, slices)) return false;
+  scattered_ = response.data();
+  return true;
 }
 
 Fault SendCursor::Translate(const WorkRequest& request, uint64_t offset, uint64_t length,
@@ -150,12 +167,14 @@ void SendCursor::Flush(const StartedRequest& started) {
 }
 
 void SendCursor::Complete(const StartedRequest& started, Status status) {
+  const std::byte* data = std::exchange(scattered_, nullptr);
   if (status != Status::kSuccess) qp_.meter().OnRetired(started.position + started.slots, false);
   qp_.Complete({.tag = started.tag,
                 .position = started.position,
                 .opcode = started.rule->opcode,
                 .status = status,
-                .length = started.length});
+                .length = started.length,
+                .data = status == Status::kSuccess ? data : nullptr});
 }
 
 void SendCursor::FlushPosted() {

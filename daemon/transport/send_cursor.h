@@ -43,6 +43,11 @@ class SendCursor {
   Fault TranslateSink(const StartedRequest& started, uint64_t offset, uint64_t length,
                       SliceList& slices);
 
+  // Whether `response`, which TranslateSink has just found `slices` for, is to come inside the
+  // completion instead. Retire must then follow while its bytes are good.
+  bool ScatterToCqe(const StartedRequest& started, std::span<const std::byte> response,
+                    const SliceList& slices);
+
   // Tells why the request is about to fail. Retire does so too, with no more evidence.
   void Explain(const StartedRequest& started, Evidence evidence) const;
   // Completes the request. Returns false if its fault has failed the QP.
@@ -73,6 +78,7 @@ class SendCursor {
   uint32_t position_ = 0;  // In the ring, of the first request that has not started.
   bool ring_broken_ = false;
   Status injected_{};  // Of the request that has Fault::kInjected.
+  const std::byte* scattered_ = nullptr;  // For the next completion.
   uint32_t fetching_ = 0;
   uint32_t sending_count_ = 0;  // Of RC requests that go to the peer, and have not completed.
   Decoded sending_;

@@ -118,6 +118,7 @@ struct Card {
   uint32_t qp_number_bits = 24;
   uint32_t xrc_number_mark = 0;  // A higher bit, that the number of an XRC receive QP has.
   bool has_sq_error = true;  // Without that state, a failed UC or UD send takes its QP to Error.
+  bool has_short_atomics = false;  // A masked atomic may be of 4 bytes.
   IwarpRules iwarp;
   // Not 0 if the provider raises a queue's depth to this, and to a power of two, before it asks.
   uint32_t provider_least_depth = 0;

@@ -16,6 +16,27 @@ absl::Status CheckCqSize(const Device& device, uint32_t capacity, uint32_t entri
                device.limits().max_cqe, capacity);
 }
 
+absl::Status ShapeEntries(const Context& context, const CompletionQueue::Spec& spec,
+                          CompletionRing& ring) {
+  if (spec.timestamps || spec.real_time) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::timestamps, "timestamps"));
+    ring.IncludeTimestamps();
+  }
+  if (spec.real_time) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::real_time_timestamps, "real-time timestamps"));
+  }
+  if (spec.padded && !ring.Pad()) return Error(EOPNOTSUPP, "only 128-byte mlx5 CQEs can be padded");
+  if (spec.compression == MiniCqe::kNone) return absl::OkStatus();
+  VRNIC_RETURN_IF_ERROR(context.Require(&Features::cqe_compression, "CQE compression"));
+  if (ring.Compress(spec.compression)) return absl::OkStatus();
+  return Error(EOPNOTSUPP, "only mlx5 CQEs can be compressed");
+}
+
+template <typename Source>
+uint64_t TimestampBy() {
+  return Source::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
+
 }  // namespace
 
 CompletionEvents::CompletionEvents(Device& device, EventSockets sockets)
@@ -37,10 +58,7 @@ absl::StatusOr<CompletionQueue*> CompletionQueue::Create(Context& context, const
   }
   VRNIC_ASSIGN_OR_RETURN(auto ring, context.format().MakeCompletionRing(spec.ring));
   VRNIC_RETURN_IF_ERROR(CheckCqSize(device, ring->capacity(), ring->size()));
-  if (spec.timestamps) {
-    VRNIC_RETURN_IF_ERROR(context.Require(&Features::timestamps, "timestamps"));
-    ring->IncludeTimestamps();
-  }
+  VRNIC_RETURN_IF_ERROR(ShapeEntries(context, spec, *ring));
   return context.Make<CompletionQueue>(spec, std::move(ring));
 }
 
@@ -51,9 +69,14 @@ CompletionQueue::CompletionQueue(Context& context, const Spec& spec,
       ring_(std::move(ring)),
       number_(context.device().cqs().Add(*this)),
       ignore_overrun_(spec.ignore_overrun),
+      real_time_(spec.real_time),
+      compresses_(spec.compression != MiniCqe::kNone),
       channel_(spec.channel != nullptr ? spec.channel->events() : nullptr) {}
 
-CompletionQueue::~CompletionQueue() { context().device().cqs().Remove(number_); }
+CompletionQueue::~CompletionQueue() {
+  context().device().cqs().Remove(number_);
+  WakeWaiters(UINT64_MAX);
+}
 
 bool CompletionQueue::Push(Completion& completion) {
   if (room_ == 0) [[unlikely]] {
@@ -65,14 +88,18 @@ bool CompletionQueue::Push(Completion& completion) {
     }
   }
   if (channel_ != nullptr) CollectArm();
-  completion.timestamp = Clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  completion.timestamp =
+      real_time_ ? TimestampBy<std::chrono::system_clock>() : TimestampBy<Clock>();
   ring_->Write(static_cast<uint32_t>(produced_++), completion);
   --room_;
   context().device().counters().completions.Add();
-  if (channel_ != nullptr) {
-    if (completion.solicited || completion.status != Status::kSuccess) last_solicited_ = produced_;
-    // A client that arms and then polls either finds this completion, or has its arm found here.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (!waiters_.empty()) [[unlikely]]
+    WakeWaiters(produced_);
+  if (completion.solicited || completion.status != Status::kSuccess) last_solicited_ = produced_;
+  if (compresses_) [[unlikely]] {
+    // What comes before the CQ's own turn can be compressed with this one.
+    Wake();
+  } else if (channel_ != nullptr) {
     Run();
   }
   return true;
@@ -94,6 +121,7 @@ absl::Status CompletionQueue::Resize(SharedBytes entries) {
   produced_ += skipped;
   announced_ += skipped;
   last_solicited_ += skipped;
+  WakeWaiters(produced_);
   room_ = 0;
   return absl::OkStatus();
 }
@@ -116,7 +144,10 @@ uint32_t CompletionQueue::WithdrawCompletionEvents(Aside aside) {
 }
 
 void CompletionQueue::Run() {
+  if (compresses_) ring_->Flush();
   if (channel_ == nullptr) return;
+  // A client that arms and then polls either finds a completion, or has its arm found here.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   CollectArm();
   NotifyIfDue();
 }
@@ -124,9 +155,18 @@ void CompletionQueue::Run() {
 void CompletionQueue::Fail(Fault fault) {
   overrun_ = true;
   room_ = 0;
+  WakeWaiters(UINT64_MAX);
   context().Raise(EventType::kCqError, *this);
   for (const auto& [number, qp] : context().device().qps()) {
     if (qp->Uses(*this)) qp->Abort(fault);
+  }
+}
+
+void CompletionQueue::WakeWaiters(uint64_t through) {
+  while (!waiters_.empty() && waiters_.begin()->first <= through) {
+    const Qpn waiter = waiters_.extract(waiters_.begin()).value().second;
+    QueuePair* qp = context().device().qps().Find(static_cast<uint32_t>(waiter));
+    if (qp != nullptr) qp->transport().Wake();
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "daemon/verbs/event_queue.h"
 #include "daemon/verbs/object.h"
@@ -46,6 +47,9 @@ class CompletionQueue final : public Object, private Task {
     uint32_t completion_vector = 0;
     bool ignore_overrun = false;
     bool timestamps = false;
+    bool real_time = false;
+    bool padded = false;
+    MiniCqe compression{};
   };
 
   static absl::StatusOr<CompletionQueue*> Create(Context& context, const Spec& spec);
@@ -70,6 +74,10 @@ class CompletionQueue final : public Object, private Task {
 
   void Forget(Qpn qp) { ring_->Forget(qp, static_cast<uint32_t>(produced_)); }
 
+  // The QP is woken once `produced` reaches `count`, or the CQ fails or goes.
+  void AddWaiter(uint64_t count, Qpn qp) { waiters_.emplace(count, qp); }
+  void RemoveWaiter(uint64_t count, Qpn qp) { waiters_.erase({count, qp}); }
+
   absl::Status Resize(SharedBytes entries);
   absl::Status Moderate(uint32_t count, uint32_t period_us);
   uint32_t WithdrawCompletionEvents(Aside aside) override;
@@ -80,6 +88,7 @@ class CompletionQueue final : public Object, private Task {
   uint32_t occupancy() const { return ring_->Unpolled(static_cast<uint32_t>(produced_)); }
   uint64_t produced() const { return produced_; }
   bool overrun() const { return overrun_; }
+  uint32_t room_for_data() const { return ring_->room_for_data(); }
   // Completions that the client has yet to poll.
   Fill Measure() { return Fill::Of(capacity(), occupancy(), high_water_); }
   const StatusTally& statuses() const { return statuses_; }
@@ -93,10 +102,13 @@ class CompletionQueue final : public Object, private Task {
 
   void CollectArm();
   void NotifyIfDue();
+  void WakeWaiters(uint64_t through);
 
   std::unique_ptr<CompletionRing> ring_;
   uint32_t number_;
   bool ignore_overrun_;
+  bool real_time_;
+  bool compresses_;
   bool overrun_ = false;
   uint64_t produced_ = 0;
   uint32_t room_ = 0;  // Known to be free, without looking at the client's record.
@@ -109,6 +121,8 @@ class CompletionQueue final : public Object, private Task {
   uint32_t moderation_count_ = 0;
   Duration moderation_period_{};
   Instant held_until_ = kNever;
+
+  std::set<std::pair<uint64_t, Qpn>> waiters_;
 
   uint32_t high_water_ = 0;
   uint32_t below_high_water_ = 0;  // So many more cannot pass it, even if none is polled.

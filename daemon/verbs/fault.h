@@ -24,6 +24,10 @@ enum class Fault : uint8_t {
   kPathMtu,
   kBadServiceLevel,
   kWrongPort,
+  kWqeSignature,
+  kCalcOperands,
+  kWaitTarget,
+  kEnableTarget,
   // In the memory that a send or a receive names.
   kLocalKeyUnknown,
   kLocalKeyInvalid,
@@ -56,6 +60,7 @@ enum class Fault : uint8_t {
   kRemoteShielded,
   kOperationDisabled,
   kMisalignedAtomic,
+  kNoMaskedAtomics,
   kTooManyReads,
   kOpcodeSequence,
   kPacketLength,

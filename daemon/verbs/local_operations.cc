@@ -41,6 +41,10 @@ Fault PerformLocally(const QueuePair& qp, const WorkRequest& request) {
       return FastRegion::Register(qp.device().keys(), qp.domain(), request.binding);
     case Opcode::kLocalInvalidate:
       return InvalidateKey(qp, request.invalidate);
+    case Opcode::kWait:
+    case Opcode::kEnableSends:
+    case Opcode::kEnableReceives:
+      return PerformAcrossChannels(qp, request);
     default:
       return Fault::kNone;
   }

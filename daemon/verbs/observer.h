@@ -43,6 +43,10 @@ class Observer {
   // Once for each fault, as soon as it is known.
   virtual void OnFault(const QueuePair& /*qp*/, Fault /*fault*/, const Evidence& /*evidence*/) {}
   virtual void OnFlushed(const QueuePair& /*qp*/) {}
+  // Its send queue has long been held up: by `wait`, or if that is null for want of an enable.
+  virtual void OnStalled(const QueuePair& /*qp*/, const QueueMark* /*wait*/) {}
+  // A message would have come in its completion, but the address of `buffer` is no pointer.
+  virtual void OnScatterAstray(const QueuePair& /*qp*/, const Sge& /*buffer*/) {}
   // `qp` is null unless the packets had reached one.
   virtual void OnDrop(Device& /*device*/, const QueuePair* /*qp*/, Drop /*drop*/,
                       uint32_t /*packets*/, const Evidence& /*evidence*/) {}

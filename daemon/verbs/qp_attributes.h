@@ -32,6 +32,15 @@ struct QpSwitches {
   bool no_fast_registration = false;
 };
 
+// CreateQpRequest explains these.
+struct QpOffloads {
+  bool wqe_signatures = false;
+  bool scatter_receives = false;
+  bool scatter_responses = false;
+  bool managed_sends = false;
+  bool managed_receives = false;
+};
+
 inline constexpr uint32_t kLongestAckTimeout = 31;
 
 // rnr_retry has this value to retry for ever.

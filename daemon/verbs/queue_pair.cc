@@ -63,6 +63,26 @@ absl::Status CheckOptions(const Context& context, const QueuePair::Spec& spec) {
                iwarp ? "iWARP" : "RoCE", iwarp ? "cubic and reno" : "dcqcn and window");
 }
 
+absl::Status CheckOffloads(const Context& context, const QueuePair::Spec& spec) {
+  const QpOffloads& wanted = spec.offloads;
+  if (wanted.scatter_receives || wanted.scatter_responses) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::scatter_to_cqe, "scatter to CQE"));
+  }
+  if (wanted.wqe_signatures) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::wqe_signatures, "WQE signatures"));
+  }
+  if (wanted.managed_sends || wanted.managed_receives) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::cross_channel, "managed queues"));
+  }
+  if (!wanted.managed_receives || spec.srq == nullptr) return absl::OkStatus();
+  return Error(EINVAL, "a QP on an SRQ has no receive queue to manage");
+}
+
+absl::Status ExpectSignatures(const QpOffloads& wanted, WorkRing& ring) {
+  if (!wanted.wqe_signatures || ring.ExpectSignatures()) return absl::OkStatus();
+  return Error(EOPNOTSUPP, "these rings have no room for WQE signatures");
+}
+
 template <typename T>
 void Update(T& attribute, const std::optional<T>& change) {
   if (change) attribute = *change;
@@ -74,6 +94,7 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
   const Device& device = context.device();
   const Limits& limits = device.limits();
   VRNIC_RETURN_IF_ERROR(CheckOptions(context, spec));
+  VRNIC_RETURN_IF_ERROR(CheckOffloads(context, spec));
   QpCapacity& capacity = spec.capacity;
   if (spec.srq != nullptr) {
     capacity.max_recv_wr = capacity.max_recv_sge = 0;
@@ -90,10 +111,12 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
   if (spec.send_ring) {
     VRNIC_ASSIGN_OR_RETURN(send_ring, context.format().MakeSendRing(*spec.send_ring, spec.type,
                                                                     device.description().link));
+    VRNIC_RETURN_IF_ERROR(ExpectSignatures(spec.offloads, *send_ring));
   }
   std::unique_ptr<ReceiveRing> receive_ring;
   if (spec.receive_ring) {
     VRNIC_ASSIGN_OR_RETURN(receive_ring, context.format().MakeReceiveRing(*spec.receive_ring));
+    VRNIC_RETURN_IF_ERROR(ExpectSignatures(spec.offloads, *receive_ring));
     capacity.max_recv_wr = receive_ring->size();
     capacity.max_recv_sge = receive_ring->max_sges();
   }
@@ -123,8 +146,16 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       dc_key_(spec.dc_key),
       send_ring_(std::move(send_ring)),
       receive_queue_(std::move(receive_ring)),
+      cross_channel_(*this, spec.offloads),
       meter_(device_.counters(), device_.host().scheduler()),
       transport_(device_.host().MakeTransport(*this)) {
+  receive_queue_.SetQueueNumber(static_cast<uint32_t>(number_));
+  if (spec.offloads.scatter_receives && (type_ == QpType::kRc || type_ == QpType::kUc)) {
+    scattered_receive_bytes_ = receive_cq_->room_for_data();
+  }
+  if (spec.offloads.scatter_responses && type_ == QpType::kRc) {
+    scattered_response_bytes_ = send_cq_->room_for_data();
+  }
   if (device_.description().protocol == Protocol::kIwarp) attributes_.access = kIwarpAccess;
   if (type_ == QpType::kDct) attributes_.responder_resources = device_.limits().max_qp_rd_atom;
 }
@@ -245,6 +276,7 @@ void QueuePair::Apply(const QpChange& change) {
     path_ = {};
     if (send_ring_ != nullptr) send_ring_->Rewind();
     receive_queue_.Rewind();
+    cross_channel_.Rewind();
     meter_.Rewind();
   }
 }

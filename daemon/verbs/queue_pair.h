@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "daemon/verbs/completion_queue.h"
+#include "daemon/verbs/cross_channel.h"
 #include "daemon/verbs/iwarp.h"
 #include "daemon/verbs/observer.h"
 #include "daemon/verbs/qp_attributes.h"
@@ -53,6 +54,7 @@ class QueuePair final : public Object {
     bool block_own_multicast = false;
     std::optional<Congestion> congestion;
     QpSwitches switches;
+    QpOffloads offloads;
     XrcDomain* xrc_domain = nullptr;  // Of an XRC receive QP, which only its domain makes.
     uint64_t dc_key = 0;              // Of a DC target.
   };
@@ -81,6 +83,8 @@ class QueuePair final : public Object {
   // anywhere inside it.
 
   std::optional<Fault> TakeReceive(ReceiveRequest& request) {
+    if (cross_channel_.HoldsReceive(receive_queue_.position())) [[unlikely]]
+      return std::nullopt;
     return srq_ != nullptr ? srq_->Take(request) : receive_queue_.Take(request);
   }
   // Whether the client has posted something that needs a turn, since the last look.
@@ -137,6 +141,10 @@ class QueuePair final : public Object {
   bool draining() const { return draining_; }
   bool paused() const { return paused_; }
   const QpSwitches& switches() const { return switches_; }
+  CrossChannel& cross_channel() { return cross_channel_; }
+  // The longest message, and the longest response, that comes inside its completion.
+  uint32_t scattered_receive_bytes() const { return scattered_receive_bytes_; }
+  uint32_t scattered_response_bytes() const { return scattered_response_bytes_; }
   const QpAttributes& attributes() const { return attributes_; }
   const QpCapacity& capacity() const { return capacity_; }
   const Path& path() const { return path_; }
@@ -197,6 +205,8 @@ class QueuePair final : public Object {
   bool block_own_multicast_;
   Congestion congestion_;
   QpSwitches switches_;
+  uint8_t scattered_receive_bytes_ = 0;
+  uint8_t scattered_response_bytes_ = 0;
   bool paused_ = false;
   bool path_changed_ = false;
   bool migration_error_raised_ = false;
@@ -220,6 +230,7 @@ class QueuePair final : public Object {
   std::unique_ptr<SendRing> send_ring_;
   ReceiveQueue receive_queue_;
   Path alternate_path_;
+  CrossChannel cross_channel_;
   QpMeter meter_;
   std::unique_ptr<QpTransport> transport_;
 };

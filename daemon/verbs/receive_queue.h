@@ -22,6 +22,11 @@ class ReceiveQueue {
     return ring_->Decode(position_++, request);
   }
 
+  uint32_t position() const { return position_; }
+  void SetQueueNumber(uint32_t number) {
+    if (ring_ != nullptr) ring_->SetQueueNumber(number);
+  }
+
   // Whether the client has posted since the last look.
   bool Refresh() { return ring_ != nullptr && ring_->Refresh(); }
 

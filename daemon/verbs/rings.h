@@ -58,6 +58,11 @@ class WorkRing {
     OnRewind();
   }
 
+  // From now on a descriptor must be signed. False if the format has no signatures.
+  virtual bool ExpectSignatures() { return false; }
+  // That of its QP, which a signature may cover.
+  virtual void SetQueueNumber(uint32_t /*number*/) {}
+
   uint32_t size() const { return entries_.count(); }
 
  protected:
@@ -106,6 +111,9 @@ struct Arm {
   uint32_t unpolled;  // How many completions it had yet to see when it asked.
 };
 
+// What a compressed completion keeps besides its length.
+enum class MiniCqe : uint8_t { kNone, kHash, kChecksum, kChecksumAndStride };
+
 // A ring that the daemon fills. `produced` counts the entries written so far.
 class CompletionRing {
  public:
@@ -116,6 +124,13 @@ class CompletionRing {
   virtual uint32_t capacity() const { return size() - 1; }
   // For a format in which timestamps take the place of something else.
   virtual void IncludeTimestamps() {}
+  // Each returns false if the format cannot, with entries of this stride.
+  virtual bool Pad() { return false; }
+  virtual bool Compress(MiniCqe /*format*/) { return false; }
+  // Writes what compression has held back.
+  virtual void Flush() {}
+  // How long a Completion::data an entry takes.
+  virtual uint32_t room_for_data() const { return 0; }
   virtual void Write(uint32_t produced, const Completion& completion) = 0;
   virtual uint32_t Unpolled(uint32_t produced) const = 0;
   // The QP has been reset or destroyed, and the client is about to take its completions out.

@@ -52,6 +52,9 @@ class OpcodeTally {
     std::array<uint8_t, 256> places{};
     places.fill(kCount);
     for (size_t i = 0; i < kCount; ++i) places[static_cast<uint8_t>(kCountedOpcodes[i].opcode)] = i;
+    const auto place = [&](Opcode of) -> uint8_t& { return places[static_cast<uint8_t>(of)]; };
+    place(Opcode::kMaskedCompareSwap) = place(Opcode::kCompareSwap);
+    place(Opcode::kMaskedFetchAdd) = place(Opcode::kFetchAdd);
     return places;
   }();
 

@@ -53,9 +53,24 @@ struct WindowBinding {
   Sge range;
 };
 
+// A count of a CQ's completions, or a position in one of a QP's rings.
+struct QueueMark {
+  // How far it lies ahead of `counter`; 0 if it has been reached.
+  uint64_t AheadOf(uint64_t counter) const {
+    const uint64_t distance = (count - counter) & mask;
+    return distance <= mask / 2 + 1 ? distance : 0;
+  }
+
+  uint32_t number;  // Of the CQ or the QP.
+  uint64_t count;
+  uint64_t mask;  // The bits of `count` that the format has.
+};
+
 // Fields that the opcode does not use hold nothing of meaning.
 struct WorkRequest {
   static constexpr size_t kMaxDescriptorBytes = 1056;
+
+  uint64_t message_bytes() const { return calc == Calc::kNone ? sges.total() : OperandBytes(calc); }
 
   uint64_t tag;    // The format's own name for the request. It comes back in the completion.
   uint32_t slots;  // How many ring entries it takes; 0 if that cannot be told.
@@ -70,6 +85,10 @@ struct WorkRequest {
   uint64_t remote_address;
   uint64_t swap_or_add;
   uint64_t compare;
+  uint64_t swap_or_add_mask;  // As in NativeMasks.
+  uint64_t compare_mask;
+  Calc calc = Calc::kNone;  // Only one format ever sets this.
+  QueueMark mark;           // Of a cross-channel request.
   WindowBinding binding;
   AddressVector address;    // UD and DC.
   Qpn remote_qp;            // UD and DC.
@@ -103,6 +122,7 @@ struct Completion {
   Qpn source_qp{};
   uint16_t source_lid = 0;
   uint8_t service_level = 0;
+  const std::byte* data = nullptr;  // If set, the message itself, which has not been stored.
   // Filled in on the way to the ring.
   Qpn qp{};
   uint32_t user_index = 0;

@@ -58,7 +58,7 @@ struct RoceOpcode {
   size_t HeaderBytes(QpType service) const {
     return kBthBytes + (service == QpType::kUd ? kDethBytes : 0) +
            (service == QpType::kXrcSend ? kXrcethBytes : 0) + (has_reth() ? 16 : 0) +
-           (operation == Operation::kAtomic ? 28 : 0) + (has_aeth() ? 4 : 0) +
+           (operation == Operation::kAtomic ? 28 : 0) + (masked ? 20 : 0) + (has_aeth() ? 4 : 0) +
            (operation == Operation::kAtomicResponse ? 8 : 0) + (trailer != Trailer::kNone ? 4 : 0);
   }
 
@@ -68,6 +68,7 @@ struct RoceOpcode {
   bool last;
   Trailer trailer = Trailer::kNone;
   AtomicOperation::Kind atomic = AtomicOperation::Kind::kCompareSwap;
+  bool masked = false;  // Its AtomicETH is followed by the masks and the operands' size.
 };
 
 // clang-format off
@@ -96,6 +97,9 @@ constexpr RoceOpcode kRoceOpcodes[] = {
     {0x14, Operation::kAtomic,         true,  true, Trailer::kNone, AtomicOperation::Kind::kFetchAdd},
     {0x16, Operation::kSend,           false, true, Trailer::kInvalidate},
     {0x17, Operation::kSend,           true,  true, Trailer::kInvalidate},
+    // The cards' own packets for these were never published. The specification reserves the codes.
+    {0x1e, Operation::kAtomic,         true,  true, Trailer::kNone, AtomicOperation::Kind::kCompareSwap, true},
+    {0x1f, Operation::kAtomic,         true,  true, Trailer::kNone, AtomicOperation::Kind::kFetchAdd, true},
 };
 // clang-format on
 
@@ -104,7 +108,8 @@ const RoceOpcode& RoceOpcodeOf(const Burst& packet) {
   return *std::ranges::find_if(kRoceOpcodes, [&](const RoceOpcode& opcode) {
     return opcode.operation == packet.operation && opcode.first == packet.first &&
            opcode.last == packet.last && opcode.trailer == trailer &&
-           (packet.operation != Operation::kAtomic || opcode.atomic == packet.atomic.kind);
+           (packet.operation != Operation::kAtomic ||
+            (opcode.atomic == packet.atomic.kind && opcode.masked == packet.atomic.masked));
   });
 }
 
@@ -161,6 +166,11 @@ void PutExtensions(const Burst& packet, const RoceOpcode& opcode, BigEndianWrite
     fields.Put<8>(packet.atomic.swap_or_add);
     fields.Put<8>(opcode.atomic == AtomicOperation::Kind::kFetchAdd ? 0 : packet.atomic.compare);
   }
+  if (opcode.masked) {
+    fields.Put<8>(packet.atomic.mask);
+    fields.Put<8>(packet.atomic.uncompared);
+    fields.Put<4>(packet.atomic.bytes);
+  }
   if (opcode.has_aeth()) {
     fields.Put<1>(AethSyndromeOf(packet));
     fields.Put<3>(packet.message_count);
@@ -185,6 +195,14 @@ bool TakeExtensions(const RoceOpcode& opcode, BigEndianReader& fields, Burst& pa
     packet.atomic.kind = opcode.atomic;
     packet.atomic.swap_or_add = fields.Take<8, uint64_t>();
     packet.atomic.compare = fields.Take<8, uint64_t>();
+  }
+  if (opcode.masked) {
+    packet.atomic.masked = true;
+    packet.atomic.mask = fields.Take<8, uint64_t>();
+    packet.atomic.uncompared = fields.Take<8, uint64_t>();
+    const uint32_t bytes = fields.Take<4>();
+    if (bytes != sizeof(uint32_t) && bytes != sizeof(uint64_t)) return false;
+    packet.atomic.bytes = static_cast<uint8_t>(bytes);
   }
   if (opcode.has_aeth()) {
     if (!ReadAethSyndrome(fields.Take<1, uint8_t>(), packet)) return false;

@@ -28,6 +28,7 @@ enum NativeSendFlag : uint8_t {
   kNativeFence = 1 << 1,
   kNativeSolicited = 1 << 2,
   kNativeInline = 1 << 3,
+  kNativeCalculates = 1 << 7,  // `compare` holds a Calc.
 };
 
 // Where a request of a UD QP or a DC initiator goes. XRC takes only `srq_number`.
@@ -54,7 +55,14 @@ struct NativePage {
   uint32_t index;    // Among the segment's pages.
 };
 
+// Follows the SGEs of a masked atomic, whose length is that of its operands.
+struct NativeMasks {
+  uint64_t swap_or_add;  // The bits to swap; or those of a sum from which nothing is carried.
+  uint64_t compare;
+};
+
 // Followed by `count` NativeSges, or with kNativeInline by `count` bytes.
+// A cross-channel request has its CQ's or QP's number in `remote_key`, and its count in `compare`.
 // kBindWindow has one SGE, which names the region and the range to expose.
 // kRegister has one SGE, with the iova and the length. The first byte has the iova's offset in the
 // first page of the region's page list, which is read when the request runs.

@@ -76,9 +76,40 @@ enum class Opcode : uint8_t {
   kLocalInvalidate = 7,
   kBindWindow = 8,
   kSendWithInvalidate = 9,
+  kMaskedCompareSwap = 12,
+  kMaskedFetchAdd = 13,
   kRegister = 32,  // Fast registration, which Linux keeps for kernel callers.
   kNop = 128,      // Has no counterpart in libibverbs.
+  // Nor have the cross-channel requests.
+  kWait = 129,
+  kEnableSends = 130,
+  kEnableReceives = 131,
 };
+
+// What a SEND or a WRITE can make of its bytes, which are then operands in host byte order. Linux
+// has no counterpart.
+enum class Calc : uint8_t {
+  kNone,
+  kAdd,
+  kAnd,
+  kOr,
+  kXor,
+  kAddDouble,
+  kMaxWithLocation,  // An operand is an unsigned value and then its location, of 64 bits each.
+};
+
+inline constexpr uint32_t kMostCalcBytes = 512;
+
+// Also the length of the message.
+constexpr uint32_t OperandBytes(Calc calc) { return calc == Calc::kMaxWithLocation ? 16 : 8; }
+
+constexpr bool IsMaskedAtomic(Opcode opcode) {
+  return opcode == Opcode::kMaskedCompareSwap || opcode == Opcode::kMaskedFetchAdd;
+}
+
+constexpr bool IsCrossChannel(Opcode opcode) {
+  return opcode >= Opcode::kWait && opcode <= Opcode::kEnableReceives;
+}
 
 // How a work request ended.
 enum class Status : uint8_t {

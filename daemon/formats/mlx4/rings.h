@@ -20,6 +20,8 @@ inline constexpr Coding<Opcode> kOpcodes[] = {
     {MLX4_OPCODE_BIND_MW, Opcode::kBindWindow},
     {MLX4_OPCODE_LOCAL_INVAL, Opcode::kLocalInvalidate},
     {MLX4_OPCODE_NOP, Opcode::kNop},
+    {MLX4_OPCODE_MASKED_ATOMIC_CS, Opcode::kMaskedCompareSwap},
+    {MLX4_OPCODE_MASKED_ATOMIC_FA, Opcode::kMaskedFetchAdd},
 };
 
 // One entry for each request. There is no record: an entry is posted when its owner bit is the

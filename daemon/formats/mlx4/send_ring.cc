@@ -1,4 +1,5 @@
 #include "daemon/formats/descriptor_reader.h"
+#include "daemon/formats/masked_atomic.h"
 #include "daemon/formats/mlx4/rings.h"
 
 namespace vrnic::daemon::mlx4 {
@@ -152,6 +153,11 @@ Fault Sends::Decode(uint32_t position, uint32_t /*posted*/, WorkRequest& request
     case Opcode::kWriteWithImmediate:
     case Opcode::kRead:
       DecodeRemoteAddress(reader, request);
+      break;
+    case Opcode::kMaskedCompareSwap:
+    case Opcode::kMaskedFetchAdd:
+      DecodeRemoteAddress(reader, request);
+      DecodeMaskedAtomic<uint64_t>(reader, request);
       break;
     case Opcode::kCompareSwap:
     case Opcode::kFetchAdd:

@@ -63,7 +63,33 @@ void CqeRing::Write(uint32_t produced, const Completion& completion) {
   cqe.wqe_counter = htobe16(static_cast<uint16_t>(completion.tag));
   cqe.op_own =
       KindOf(completion) << 4 | (completion.solicited ? kSolicitedBit : 0) | OwnerBit(produced);
+  if (padded_) entries_.Prepare(produced, std::array<std::byte, sizeof cqe>{});
+  if (completion.data != nullptr) PlaceData(produced, completion, cqe);
+  if (compressor_ != nullptr) [[unlikely]]
+    return compressor_->Write(entries_, produced, cqe);
   entries_.Publish(produced, cqe);
+}
+
+// Up to 32 bytes take the place of the CQE's first fields, and up to 64 fill a wide entry's first
+// half. libmlx5 looks for a short response at the start of the entry, so there it goes in both.
+void CqeRing::PlaceData(uint32_t produced, const Completion& completion, mlx5_cqe64& cqe) const {
+  const std::span data(completion.data, completion.length);
+  if (wide()) entries_.Prepare(produced, data);
+  if (wide() && (completion.received || data.size() > sizeof cqe / 2)) {
+    cqe.op_own |= MLX5_INLINE_SCATTER_64;
+  } else {
+    memcpy(&cqe, data.data(), std::min(data.size(), sizeof cqe / 2));
+    cqe.op_own |= MLX5_INLINE_SCATTER_32;
+  }
+}
+
+bool CqeRing::Compress(MiniCqe format) {
+  compressor_ = std::make_unique<Compressor>(format);
+  return true;
+}
+
+void CqeRing::Flush() {
+  if (compressor_ != nullptr) compressor_->Flush(entries_);
 }
 
 uint32_t CqeRing::Unpolled(uint32_t produced) const {
@@ -82,6 +108,7 @@ std::optional<Arm> CqeRing::TakeArm(uint32_t produced) {
 // The provider copies what precedes the mark into the new ring, each entry one place on, and counts
 // the mark as polled. It writes that count only at its next poll, so it is written for it here.
 std::optional<uint32_t> CqeRing::MoveTo(const RingView& entries, uint32_t produced) {
+  Flush();
   mlx5_cqe64 mark;
   memset(&mark, 0, sizeof mark);
   mark.op_own = MLX5_CQE_RESIZE_CQ << 4 | OwnerBit(produced);

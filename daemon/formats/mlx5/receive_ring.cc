@@ -18,14 +18,17 @@ Fault ScatterRing::Decode(uint32_t position, ReceiveRequest& request) {
 
   DescriptorReader reader(copy);
   if (linked_) head_ = be16toh(reader.Take<mlx5_wqe_srq_next_seg>().next_wqe_index);
+  if (signed_) reader.Skip(sizeof(mlx5_wqe_data_seg));
   request.tag = index;
   request.sges.Clear();
-  while (reader.remaining() != 0) {
+  size_t end = reader.offset();
+  for (; reader.remaining() != 0; end = reader.offset()) {
     const Sge sge = ToSge(reader.Take<mlx5_wqe_data_seg>());
     if (sge.key == Key{MLX5_INVALID_LKEY}) break;
     if (!request.sges.Add(sge)) return Fault::kTooManySges;
   }
-  return Fault::kNone;
+  const bool sound = !signed_ || signatures_.Check(copy.first(end), index, end != copy.size());
+  return sound ? Fault::kNone : Fault::kWqeSignature;
 }
 
 }  // namespace vrnic::daemon::mlx5

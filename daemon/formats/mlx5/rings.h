@@ -5,6 +5,8 @@
 #include <infiniband/mlx5dv.h>
 
 #include "daemon/formats/common.h"
+#include "daemon/formats/mlx5/compressor.h"
+#include "daemon/formats/mlx5/wqe_signature.h"
 
 namespace vrnic::daemon::mlx5 {
 
@@ -20,6 +22,12 @@ inline constexpr Coding<Opcode> kOpcodes[] = {
     {MLX5_OPCODE_ATOMIC_CS, Opcode::kCompareSwap},
     {MLX5_OPCODE_ATOMIC_FA, Opcode::kFetchAdd},
     {MLX5_OPCODE_NOP, Opcode::kNop},
+    {MLX5_OPCODE_ATOMIC_MASKED_CS, Opcode::kMaskedCompareSwap},
+    {MLX5_OPCODE_ATOMIC_MASKED_FA, Opcode::kMaskedFetchAdd},
+    // <infiniband/mlx5dv.h> lacks these three, which the vendor's own libmlx5 has.
+    {0x0f, Opcode::kWait},
+    {0x17, Opcode::kEnableSends},
+    {0x16, Opcode::kEnableReceives},
     // One opcode does both. Its segments tell which.
     {MLX5_OPCODE_UMR, Opcode::kBindWindow},
     {MLX5_OPCODE_UMR, Opcode::kLocalInvalidate},
@@ -39,6 +47,7 @@ class SendQueueRing final : public SendRing {
         link_(link) {}
 
   Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const override;
+  bool ExpectSignatures() override { return signed_ = true; }
 
  private:
   uint32_t LoadCounter() const override { return be32toh(counter_.Load()); }
@@ -46,6 +55,7 @@ class SendQueueRing final : public SendRing {
   RecordWord counter_;
   QpType type_;
   LinkLayer link_;
+  bool signed_ = false;
 };
 
 // Scatter lists. A QP's are taken in order; an SRQ's each start with the index of the next.
@@ -60,15 +70,20 @@ class ScatterRing final : public ReceiveRing {
 
   Fault Decode(uint32_t position, ReceiveRequest& request) override;
   uint32_t max_sges() const override {
-    return entries().stride() / sizeof(mlx5_wqe_data_seg) - (linked_ ? 1 : 0);
+    return entries().stride() / sizeof(mlx5_wqe_data_seg) - (linked_ || signed_ ? 1 : 0);
   }
+  bool ExpectSignatures() override { return signed_ = max_sges() > 1; }
+  void SetQueueNumber(uint32_t number) override { signatures_.SetQueueNumber(number); }
 
  private:
   uint32_t LoadCounter() const override { return be32toh(counter_.Load()); }
+  void OnRewind() override { signatures_.Rewind(); }
 
   RecordWord counter_;
   bool linked_;
+  bool signed_ = false;  // Then each starts with a segment for its signature.
   uint32_t head_ = 0;
+  ReceiveSignatures signatures_;
 };
 
 // The 64-byte CQE ends each entry, and its owner bit flips with each lap of the ring.
@@ -79,6 +94,11 @@ class CqeRing final : public CompletionRing {
   uint32_t size() const override { return entries_.count(); }
   uint32_t stride() const override { return entries_.stride(); }
   void Write(uint32_t produced, const Completion& completion) override;
+  bool Pad() override { return padded_ = wide(); }
+  bool Compress(MiniCqe format) override;
+  void Flush() override;
+  void Forget(Qpn /*qp*/, uint32_t /*produced*/) override { Flush(); }
+  uint32_t room_for_data() const override { return stride() / 2; }
   uint32_t Unpolled(uint32_t produced) const override;
   bool HasArm() const override;
   std::optional<Arm> TakeArm(uint32_t produced) override;
@@ -86,10 +106,14 @@ class CqeRing final : public CompletionRing {
 
  private:
   uint8_t OwnerBit(uint32_t produced) const { return (produced & size()) != 0 ? 1 : 0; }
+  bool wide() const { return stride() > sizeof(mlx5_cqe64); }
+  void PlaceData(uint32_t produced, const Completion& completion, mlx5_cqe64& cqe) const;
 
   RingView entries_;
   RecordWord consumed_;
   RecordWord arm_;
+  bool padded_ = false;
+  std::unique_ptr<Compressor> compressor_;
 };
 
 }  // namespace vrnic::daemon::mlx5

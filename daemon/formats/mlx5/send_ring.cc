@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "daemon/formats/descriptor_reader.h"
+#include "daemon/formats/masked_atomic.h"
 #include "daemon/formats/mlx5/rings.h"
 
 namespace vrnic::daemon::mlx5 {
@@ -108,6 +109,31 @@ Fault DecodeData(DescriptorReader& reader, WorkRequest& request) {
   return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
 }
 
+// The opcode's modifier has the operands' size. Without one they are as mlx4's.
+Fault DecodeMasked(DescriptorReader& reader, uint32_t modifier, WorkRequest& request) {
+  constexpr uint32_t kFourBytes = 8;
+  constexpr uint32_t kEightBytes = 9;
+  if (modifier != 0 && modifier != kFourBytes && modifier != kEightBytes) {
+    return Fault::kAtomicLength;
+  }
+  const bool is_short = modifier == kFourBytes;
+  DecodeRemoteAddress(reader, request);
+  (is_short ? DecodeMaskedAtomic<uint32_t> : DecodeMaskedAtomic<uint64_t>)(reader, request);
+  const Fault fault = DecodeData(reader, request);
+  const uint64_t bytes = is_short ? sizeof(uint32_t) : sizeof(uint64_t);
+  return fault == Fault::kNone && request.sges.total() != bytes ? Fault::kAtomicLength : fault;
+}
+
+// A wait names the last CQE that it needs, and an enable the doorbell record's next value.
+Fault DecodeMark(DescriptorReader& reader, WorkRequest& request) {
+  reader.Skip(sizeof(uint64_t));
+  const uint64_t index = be32toh(reader.Take<__be32>());
+  const uint32_t number = be32toh(reader.Take<__be32>()) & kMask24;
+  request.mark = request.opcode == Opcode::kWait ? QueueMark{number, index + 1, kMask24}
+                                                 : QueueMark{number, index, kCounterMask16};
+  return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
+}
+
 }  // namespace
 
 Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& request) const {
@@ -128,6 +154,11 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
   request.slots = blocks;
   if (blocks > 1) {
     entries().Read(position + 1, copy.subspan(MLX5_SEND_WQE_BB, (blocks - 1) * MLX5_SEND_WQE_BB));
+  }
+
+  // For a descriptor that wraps round, libmlx5 signs whatever follows the ring.
+  if (signed_ && position % size() + blocks <= size() && !IsSignedSend(copy.first(bytes))) {
+    return Fault::kWqeSignature;
   }
 
   const std::optional<Opcode> opcode = MeaningOf(kOpcodes, index_and_opcode & 0xff);
@@ -158,6 +189,13 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
     case Opcode::kRead:
       DecodeRemoteAddress(reader, request);
       break;
+    case Opcode::kMaskedCompareSwap:
+    case Opcode::kMaskedFetchAdd:
+      return DecodeMasked(reader, index_and_opcode >> 24, request);
+    case Opcode::kWait:
+    case Opcode::kEnableSends:
+    case Opcode::kEnableReceives:
+      return DecodeMark(reader, request);
     case Opcode::kCompareSwap:
     case Opcode::kFetchAdd:
       DecodeRemoteAddress(reader, request);

@@ -22,6 +22,13 @@ Fault DecodeSges(DescriptorReader& reader, uint32_t count, SgeList& sges) {
   return Fault::kNone;
 }
 
+Fault DecodeMasks(DescriptorReader& reader, WorkRequest& request) {
+  const auto masks = reader.Take<abi::NativeMasks>();
+  request.swap_or_add_mask = masks.swap_or_add;
+  request.compare_mask = masks.compare;
+  return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
+}
+
 AddressVector ToAddress(const abi::NativeDestination& destination) {
   AddressVector address{.flow_label = destination.flow_label & 0xf'ffff,
                         .lid = destination.lid,
@@ -57,6 +64,9 @@ class Sends final : public SendRing {
     request.remote_address = send.remote_address;
     request.swap_or_add = send.swap_or_add;
     request.compare = send.compare;
+    const bool calculates = (send.flags & abi::kNativeCalculates) != 0;
+    request.calc = calculates ? static_cast<Calc>(send.compare) : Calc::kNone;
+    request.mark = {send.remote_key, send.compare, UINT64_MAX};
     request.address = ToAddress(send.destination);
     request.remote_qp = Qpn{send.destination.qp_number & kMask24};
     request.qkey = send.destination.qkey;
@@ -72,7 +82,9 @@ class Sends final : public SendRing {
       request.sges.Add({reader.offset(), send.count}, /*is_inline=*/true);
       reader.Skip(send.count);
     } else {
-      return DecodeSges(reader, send.count, request.sges);
+      const Fault fault = DecodeSges(reader, send.count, request.sges);
+      return fault == Fault::kNone && IsMaskedAtomic(send.opcode) ? DecodeMasks(reader, request)
+                                                                  : fault;
     }
     return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
   }
