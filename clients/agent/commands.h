@@ -24,6 +24,9 @@ absl::Status RunCommand(Exchange& exchange, const CommandEntry& entry,
 // EINVAL until the file has had its GET_CONTEXT.
 absl::Status RequireContext(const Exchange& exchange);
 
+// The file's device. It is no verb, so it needs no context, and no injected fault refuses it.
+absl::StatusOr<v1::Device> ListedDevice(Command& command);
+
 // device_commands.cc
 absl::Status GetContext(Command& command);
 absl::Status QueryDevice(Command& command);

@@ -142,4 +142,17 @@ uint32_t MtuBytes(uint8_t code) {
   return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? 128U << code : 0;
 }
 
+// As a ConnectX-5's: nothing on UC, and on UD only what is sent.
+Paging PagingOf(const v1::Device& device) {
+  if (!HasFeature(device, v1::FEATURE_ON_DEMAND_PAGING)) return {};
+  constexpr uint32_t kReliable = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE |
+                                 IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
+                                 IBV_ODP_SUPPORT_SRQ_RECV;
+  return {.general = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+          .rc = kReliable | IBV_ODP_SUPPORT_RECV,
+          .ud = IBV_ODP_SUPPORT_SEND,
+          .xrc = HasFeature(device, v1::FEATURE_XRC) ? kReliable : 0,
+          .dc = HasFeature(device, v1::FEATURE_DC) ? kReliable : 0};
+}
+
 }  // namespace vrnic::agent

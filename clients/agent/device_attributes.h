@@ -33,4 +33,15 @@ ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Por
 uint8_t MtuCode(uint32_t bytes);
 uint32_t MtuBytes(uint8_t code);
 
+// What on-demand paging serves: ibv_odp_general_caps, then ibv_odp_transport_cap_bits.
+struct Paging {
+  uint32_t general;
+  uint32_t rc;
+  uint32_t uc;
+  uint32_t ud;
+  uint32_t xrc;
+  uint32_t dc;
+};
+Paging PagingOf(const v1::Device& device);
+
 }  // namespace vrnic::agent

@@ -12,7 +12,8 @@ absl::StatusOr<v1::Device> DeviceOf(Command& command) {
   return command.exchange().Ask(&Verbs::QueryDevice, command.About<v1::ContextRef>());
 }
 
-// The same with no verb, so that it needs no context and no injected fault refuses it.
+}  // namespace
+
 absl::StatusOr<v1::Device> ListedDevice(Command& command) {
   VRNIC_ASSIGN_OR_RETURN(const auto listing, command.exchange().ListDevices());
   const auto device =
@@ -20,8 +21,6 @@ absl::StatusOr<v1::Device> ListedDevice(Command& command) {
   if (device == listing.devices().end()) return Error(ENODEV, "the device has gone");
   return *device;
 }
-
-}  // namespace
 
 absl::Status GetContext(Command& command) {
   abi::FileState& file = command.answer().file;
@@ -68,6 +67,9 @@ absl::Status QueryDeviceExtended(Command& command) {
     response.timestamp_mask = command.provider().timestamp_mask();
     response.hca_core_clock = kDeviceClockKilohertz;
   }
+  const Paging paging = PagingOf(device);
+  response.odp_caps = {paging.general, {paging.rc, paging.uc, paging.ud}};
+  response.xrc_odp_caps = paging.xrc;
   command.provider().AnswerDevice(command);
   return command.Respond(response);
 }

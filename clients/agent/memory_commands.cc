@@ -12,21 +12,19 @@ namespace {
 constexpr uint32_t kIgnoredAccess = IB_UVERBS_ACCESS_HUGETLB | IB_UVERBS_ACCESS_OPTIONAL_RANGE;
 constexpr uint32_t kWritingAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                     IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND;
-constexpr uint32_t kKnownAccess =
-    kIgnoredAccess | kWritingAccess | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ZERO_BASED;
+constexpr uint32_t kKnownAccess = kIgnoredAccess | kWritingAccess | IBV_ACCESS_REMOTE_READ |
+                                  IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND;
 
 absl::StatusOr<v1::Access> RegionAccess(uint32_t flags) {
-  if ((flags & ~(kKnownAccess | IBV_ACCESS_ON_DEMAND)) != 0) {
+  if ((flags & ~kKnownAccess) != 0) {
     return Error(EINVAL, "the access flags %#x are unknown", flags & ~kKnownAccess);
-  }
-  if ((flags & IBV_ACCESS_ON_DEMAND) != 0) {
-    return Error(EOPNOTSUPP, "vrnic does not support on-demand paging");
   }
   return v1::ToProto(static_cast<Access>(flags));
 }
 
 uint32_t NeedFlags(uint32_t access) {
-  return (access & kWritingAccess) != 0 ? abi::MemoryNeed::kWritable : uint32_t{0};
+  return ((access & kWritingAccess) != 0 ? abi::MemoryNeed::kWritable : uint32_t{0}) |
+         ((access & IBV_ACCESS_ON_DEMAND) != 0 ? abi::MemoryNeed::kOnDemand : uint32_t{0});
 }
 
 template <typename Request>

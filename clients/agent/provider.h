@@ -9,7 +9,7 @@
 #include <optional>
 #include <string_view>
 
-#include "clients/agent/command.h"
+#include "clients/agent/ioctl_method.h"
 
 namespace vrnic::agent {
 
@@ -76,6 +76,8 @@ class Provider {
   virtual abi::NewQueue::Kind queue_kind() const { return abi::NewQueue::kPlain; }
   // The bits of the clock that a completion has, if the card has timestamps.
   virtual uint64_t timestamp_mask() const { return INT64_MAX; }
+  // Its own ioctl methods: those that are served, and the rest.
+  virtual std::span<const IoctlMethod> Methods() const { return {}; }
   virtual std::span<const MissingFeature> MissingFeatures() const { return {}; }
 
   // The device's file is plain memory, in which the library maps what it takes for registers.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <chrono>
 
+#include "clients/agent/mlx5_devx.h"
 #include "clients/agent/provider.h"
 
 namespace vrnic::agent {
@@ -23,13 +24,14 @@ constexpr uint32_t kMlx5DynamicRegisters = 1024;
 constexpr uint32_t kMlx5RegistersPerPage = 2;
 
 constexpr MissingFeature kMlx5MissingFeatures[] = {
-    {nullptr, MLX5_IB_OBJECT_DEVX},
-    {"DEVX", MLX5_IB_OBJECT_DEVX_OBJ},
-    {"DEVX", MLX5_IB_OBJECT_DEVX_UMEM},
-    {"DEVX", MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD},
-    {"DEVX", MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD},
-    {"DEVX", MLX5_IB_OBJECT_VAR},
-    {"DEVX", MLX5_IB_OBJECT_UAR},
+    {"DEVX's events and UARs", MLX5_IB_OBJECT_DEVX},
+    {"asynchronous DEVX commands", MLX5_IB_OBJECT_DEVX_OBJ},
+    {"asynchronous DEVX commands", MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD},
+    {"DEVX's memory", MLX5_IB_OBJECT_DEVX_UMEM},
+    // UCX asks for such a channel first, and without one keeps to the verbs.
+    {nullptr, MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD},
+    {"virtio access regions", MLX5_IB_OBJECT_VAR},
+    {"DEVX's events and UARs", MLX5_IB_OBJECT_UAR},
     {"flow steering", MLX5_IB_OBJECT_FLOW_MATCHER},
     {"packet pacing", MLX5_IB_OBJECT_PP},
     {"mlx5dv_query_port", UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT},
@@ -68,6 +70,7 @@ class Mlx5 : public Provider {
   uint32_t driver() const override { return RDMA_DRIVER_MLX5; }
   uint32_t abi_version() const override { return MLX5_IB_UVERBS_ABI_VERSION; }
   abi::NewQueue::Kind queue_kind() const override { return abi::NewQueue::kExtended; }
+  std::span<const IoctlMethod> Methods() const override { return DevxMethods(); }
   std::span<const MissingFeature> MissingFeatures() const override { return kMlx5MissingFeatures; }
 
   uint64_t FileBytes() const override {
@@ -90,9 +93,8 @@ class Mlx5 : public Provider {
 
   absl::Status CheckContext(const Command& command) const override {
     const auto request = command.ProviderRequest<mlx5_ib_alloc_ucontext_req_v2>();
-    // The library always asks for DEVX first, and does without unless the program wants it.
-    if (request.flags != 0) return ErrnoError(EOPNOTSUPP, "");
-    if (request.comp_mask != 0 || request.max_cqe_version < 1) {
+    if ((request.flags & ~MLX5_IB_ALLOC_UCTX_DEVX) != 0 || request.comp_mask != 0 ||
+        request.max_cqe_version < 1) {
       return Error(EOPNOTSUPP, "this version of libmlx5 is not supported");
     }
     if (request.total_num_bfregs > kMlx5MostStaticRegisters) {
@@ -214,7 +216,9 @@ class Mlx5 : public Provider {
         .max_recv_wr = limits.max_qp_wr(),
         .max_srq_recv_wr = limits.max_srq_wr() + 1,
         .num_ports = static_cast<uint16_t>(device.ports_size()),
-        .comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_REAL_TIME_TS,
+        .comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_REAL_TIME_TS |
+                     MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_SQD2RTS |
+                     MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_MKEY_UPDATE_TAG,
         .response_length = command.ProviderResponseLength<mlx5_ib_alloc_ucontext_resp>(),
         .cqe_version = 1,
         .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,

@@ -4,10 +4,9 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#include <map>
-
 #include "clients/agent/commands.h"
 #include "clients/agent/files.h"
+#include "clients/agent/ioctl_method.h"
 #include "clients/agent/provider.h"
 
 namespace vrnic::agent {
@@ -15,57 +14,14 @@ namespace {
 
 constexpr size_t kLongestIoctl = 4096;
 
-class Attributes {
- public:
-  explicit Attributes(Exchange& exchange) : exchange_(exchange) {}
-
-  absl::Status Add(Bytes bytes, std::span<const uint16_t> known) {
-    const auto attribute = Decode<ib_uverbs_attr>(bytes);
-    if (std::ranges::find(known, attribute.attr_id) == known.end()) {
-      if ((attribute.flags & UVERBS_ATTR_F_MANDATORY) == 0) return absl::OkStatus();
-      return Error(EPROTONOSUPPORT, "the method has no attribute %#x", attribute.attr_id);
-    }
-    if (attribute.attr_data.reserved != 0 || !by_id_.emplace(attribute.attr_id, bytes).second) {
-      return Error(EINVAL, "the attribute %#x is malformed or repeated", attribute.attr_id);
-    }
-    return absl::OkStatus();
-  }
-
-  // Up to eight bytes are in the attribute itself. One that is absent has none.
-  absl::StatusOr<Bytes> Input(uint16_t id) const {
-    const Range range = Output(id);
-    if (range.length == 0 || range.length > sizeof(uint64_t)) {
-      return exchange_.Read(range.address, range.length);
-    }
-    return by_id_.at(id).subspan(offsetof(ib_uverbs_attr, data), range.length);
-  }
-
-  absl::StatusOr<uint32_t> Constant(uint16_t id) const {
-    const Range range = Output(id);
-    if (range.length == sizeof(uint64_t) && range.address <= UINT32_MAX) return range.address;
-    return Error(EINVAL, "the attribute %#x is missing or is no number", id);
-  }
-
-  Range Output(uint16_t id) const {
-    const auto found = by_id_.find(id);
-    if (found == by_id_.end()) return {};
-    const auto attribute = Decode<ib_uverbs_attr>(found->second);
-    return {attribute.data, attribute.len};
-  }
-
- private:
-  Exchange& exchange_;
-  std::map<uint16_t, Bytes> by_id_;
-};
-
-absl::Status InvokeWrite(Exchange& exchange, const Attributes& attributes) {
+absl::Status InvokeWrite(Command& command, const Attributes& attributes) {
   VRNIC_ASSIGN_OR_RETURN(const uint32_t number, attributes.Constant(UVERBS_ATTR_WRITE_CMD));
   VRNIC_ASSIGN_OR_RETURN(const CommandEntry* entry, FindCommand(number));
   CommandBuffers buffers{.response = attributes.Output(UVERBS_ATTR_CORE_OUT),
                          .provider_response = attributes.Output(UVERBS_ATTR_UHW_OUT)};
   VRNIC_ASSIGN_OR_RETURN(buffers.request, attributes.Input(UVERBS_ATTR_CORE_IN));
   VRNIC_ASSIGN_OR_RETURN(buffers.provider_request, attributes.Input(UVERBS_ATTR_UHW_IN));
-  return RunCommand(exchange, *entry, buffers);
+  return RunCommand(command.exchange(), *entry, buffers);
 }
 
 // Appends an entry of `size` bytes.
@@ -90,7 +46,8 @@ absl::Status CheckGidQuery(Exchange& exchange, const Attributes& attributes, uin
   return RequireContext(exchange);
 }
 
-absl::Status QueryGidEntry(Exchange& exchange, const Attributes& attributes) {
+absl::Status QueryGidEntry(Command& command, const Attributes& attributes) {
+  Exchange& exchange = command.exchange();
   const Range to = attributes.Output(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY);
   VRNIC_RETURN_IF_ERROR(
       CheckGidQuery(exchange, attributes, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, to.length));
@@ -109,7 +66,8 @@ absl::Status QueryGidEntry(Exchange& exchange, const Attributes& attributes) {
   return exchange.Write(to.address, entry);
 }
 
-absl::Status QueryGidTable(Exchange& exchange, const Attributes& attributes) {
+absl::Status QueryGidTable(Command& command, const Attributes& attributes) {
+  Exchange& exchange = command.exchange();
   VRNIC_ASSIGN_OR_RETURN(const auto size,
                          attributes.Constant(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE));
   VRNIC_RETURN_IF_ERROR(
@@ -143,13 +101,6 @@ constexpr uint16_t kGidTableAttributes[] = {
     UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS,
     UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES};
 
-struct IoctlMethod {
-  uint16_t object;
-  uint16_t method;
-  std::span<const uint16_t> attributes;
-  absl::Status (*handler)(Exchange&, const Attributes&);
-};
-
 constexpr IoctlMethod kIoctlMethods[] = {
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, kInvokeWriteAttributes, InvokeWrite},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, kGidEntryAttributes, QueryGidEntry},
@@ -159,8 +110,6 @@ constexpr IoctlMethod kIoctlMethods[] = {
 constexpr MissingFeature kMissingCoreFeatures[] = {
     {"importing a device", UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT},
     {"importing an MR", UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR},
-    {"on-demand paging", UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR},
-    {"dma-buf", UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR},
     {"device memory", UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG},
     {"device memory", UVERBS_OBJECT_DM},
     {"counters", UVERBS_OBJECT_COUNTERS},
@@ -168,6 +117,16 @@ constexpr MissingFeature kMissingCoreFeatures[] = {
     {"flow steering", UVERBS_OBJECT_FLOW_ACTION},
     {"work queues", UVERBS_OBJECT_WQ},
 };
+
+const IoctlMethod* FindMethod(const ib_uverbs_ioctl_hdr& header, const Provider& provider) {
+  for (const auto methods :
+       {std::span<const IoctlMethod>(kIoctlMethods), MemoryMethods(), provider.Methods()}) {
+    for (const IoctlMethod& method : methods) {
+      if (method.object == header.object_id && method.method == header.method_id) return &method;
+    }
+  }
+  return nullptr;
+}
 
 absl::Status RefuseMethod(const ib_uverbs_ioctl_hdr& header, const Provider& provider) {
   for (const auto features :
@@ -199,16 +158,17 @@ absl::Status IoctlVerbsFile(Exchange& exchange) {
   VRNIC_ASSIGN_OR_RETURN(const Provider* provider, FindProvider(exchange.call().file.driver));
   if (header.driver_id != provider->driver()) return Error(EINVAL, "that is another driver's id");
 
-  const auto* method = std::ranges::find(
-      kIoctlMethods, std::pair(header.object_id, header.method_id),
-      [](const IoctlMethod& known) { return std::pair(known.object, known.method); });
-  if (method == std::end(kIoctlMethods)) return RefuseMethod(header, *provider);
+  const IoctlMethod* method = FindMethod(header, *provider);
+  if (method == nullptr) return RefuseMethod(header, *provider);
   VRNIC_ASSIGN_OR_RETURN(bytes, exchange.Read(address + sizeof header, attribute_bytes));
   Attributes attributes(exchange);
-  for (; !bytes.empty(); bytes = bytes.subspan(sizeof(ib_uverbs_attr))) {
-    VRNIC_RETURN_IF_ERROR(attributes.Add(bytes.first(sizeof(ib_uverbs_attr)), method->attributes));
+  for (size_t at = 0; at < bytes.size(); at += sizeof(ib_uverbs_attr)) {
+    VRNIC_RETURN_IF_ERROR(attributes.Add(address + sizeof header + at,
+                                         bytes.subspan(at, sizeof(ib_uverbs_attr)),
+                                         method->attributes));
   }
-  return method->handler(exchange, attributes);
+  Command command(exchange, *provider, {});
+  return method->handler(command, attributes);
 }
 
 }  // namespace vrnic::agent

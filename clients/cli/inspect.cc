@@ -144,7 +144,7 @@ constexpr Column kSrqColumns[] = {
 constexpr Column kMrColumns[] = {
     {"DEVICE", "/device"}, {"CLIENT", "/client_id"}, {"KEY", "/key", true},
     {"ADDRESS", "/address", true}, {"LENGTH", "/length"}, {"SHARED", "/shared_bytes"},
-    {"ACCESS", "/access"}};
+    {"SOURCE", "/source"}, {"ACCESS", "/access"}};
 // clang-format on
 
 // What a kind of thing belongs to, which decides its commands' operands and filters.

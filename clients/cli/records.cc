@@ -226,6 +226,8 @@ Json Record(const v1::Mr& mr) {
                                  {"shared_bytes", mr.shared_bytes()},
                                  {"access", GrantedAccess(mr.access())},
                                  {"valid", mr.valid()},
+                                 {"source", EnumWord(v1::Mr::Source_Name(mr.source()), "SOURCE_")},
+                                 {"signatures", mr.signatures()},
                              });
 }
 

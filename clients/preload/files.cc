@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <cinttypes>
 #include <cstdio>
 
 #include "clients/preload/descriptors.h"
@@ -88,6 +89,21 @@ int DeliverOutput(const File& file, const abi::Pieces& output) {
   return 0;
 }
 
+int Prefetch(const abi::Prefetch& prefetch, const abi::Pieces& ranges) {
+  abi::Pieces::Piece range;
+  for (size_t cursor = 0; ranges.Next(cursor, range);) {
+    uint32_t length = 0;
+    memcpy(&length, range.bytes.data(), std::min(sizeof length, range.bytes.size()));
+    if (length != 0 &&
+        !AdvisePages(PagesTouching({range.address, range.address + length}), prefetch.advice) &&
+        prefetch.must_succeed != 0) {
+      return Refuse(EFAULT, "cannot prefetch %u bytes at %#" PRIx64 ": they are not all mapped so",
+                    length, range.address);
+    }
+  }
+  return 0;
+}
+
 int InstallDescriptor(const File& parent, const abi::NewDescriptor& descriptor) {
   ipc::UniqueFd fd;
   if (const int error = ClaimDescriptor(descriptor.ticket, fd)) return error;
@@ -116,7 +132,7 @@ int Prepare(const File& file, abi::AgentRequest& request, PendingMemory& memory)
     if (const int error = LendFile(reply.answer.lend_fd, call.lent_file)) return error;
   }
   for (const abi::MemoryNeed& need : reply.answer.needs) {
-    if (const int error = memory.Acquire(reply.answer.object, need, call)) return error;
+    if (const int error = memory.Acquire(reply.answer, need, call)) return error;
   }
   return DeliverOutput(file, reply.output);
 }
@@ -124,6 +140,7 @@ int Prepare(const File& file, abi::AgentRequest& request, PendingMemory& memory)
 // Does what a last reply asks. The daemon has already acted.
 int Conclude(File& file, PendingMemory& memory) {
   const abi::AgentAnswer answer = LastReply().answer;  // Closing a file brings another reply.
+  if (answer.prefetch.advice != 0) return Prefetch(answer.prefetch, LastReply().output);
   memory.GiveTo(answer.object);
   if (answer.destroyed != 0) {
     ReleaseObject(file, answer.object);

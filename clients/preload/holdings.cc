@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "clients/preload/descriptor_memory.h"
 #include "clients/preload/files.h"
 #include "clients/preload/move_policy.h"
 #include "clients/preload/page_mover.h"
@@ -23,6 +24,8 @@ struct Holding {
   uint32_t role = 0;
   bool ring = false;
   bool writable = false;
+  bool on_demand = false;
+  bool mapped_here = false;  // From a descriptor.
   bool only_access = false;  // It is pending, and changes nothing but `writable` of the one before.
   Span bytes;
   // Where the library found `bytes`, if they are not the program's.
@@ -56,7 +59,8 @@ struct Holdings {
   Pool<uint32_t> word_pool;
   Bucket* buckets = nullptr;
   Holding* newest = nullptr;     // Of those that an object has.
-  Holding* lingering = nullptr;  // Those that only a pin may need, linked by `older`.
+  Holding* lingering = nullptr;  // Those that only a pin or paging may need, linked by `older`.
+  size_t on_demand = 0;          // How many of the objects' are.
   size_t region_runs = 0;
 };
 constinit Holdings holdings;
@@ -114,6 +118,7 @@ void Free(Holding* holding) {
     holdings.run_pool.Delete(held);
   }
   if (holding->file_rings != nullptr) holding->file_rings->Free(holding->bytes);
+  if (holding->mapped_here) UnmapPages(PagesTouching(holding->bytes));
   if (holding->word != nullptr) holdings.word_pool.Delete(holding->word);
   holdings.pool.Delete(holding);
 }
@@ -126,14 +131,36 @@ bool IsLastHolder(const Holding& holding) {
   return false;
 }
 
+// The daemon may be copying to such pages right now, and a move would lose what it writes.
+bool IsAlsoOnDemand(const Holding& holding) {
+  if (holdings.on_demand == 0) return false;
+  for (const Holding* other = holdings.newest; other != nullptr; other = other->older) {
+    if (other->on_demand && other->bytes.Overlaps(holding.bytes)) return true;
+  }
+  return false;
+}
+
+void FreeLingering(size_t bytes) {
+  if (holdings.lingering == nullptr || MayHavePinnedPages(bytes)) return;
+  for (Holding** link = &holdings.lingering; *link != nullptr;) {
+    if (IsAlsoOnDemand(**link)) {
+      link = &(*link)->older;
+    } else {
+      Free(std::exchange(*link, (*link)->older));
+    }
+  }
+}
+
 // Pages may have been pinned since they were moved. Then they wait for a later region to go.
 void Discard(Holding* holding) {
-  if (holding->ring || !IsLastHolder(*holding)) return Free(holding);
-  holding->older = std::exchange(holdings.lingering, holding);
-  if (MayHavePinnedPages(holding->bytes.size())) return;
-  while (holdings.lingering != nullptr) {
-    Free(std::exchange(holdings.lingering, holdings.lingering->older));
+  const size_t bytes = holding->bytes.size();
+  const bool on_demand = holding->on_demand;
+  if (!holding->ring && IsLastHolder(*holding)) {
+    holding->older = std::exchange(holdings.lingering, holding);
+    return FreeLingering(bytes);
   }
+  Free(holding);
+  if (on_demand) FreeLingering(bytes);
 }
 
 void Release(const File& file, abi::ObjectId object, uint32_t role) {
@@ -143,6 +170,7 @@ void Release(const File& file, abi::ObjectId object, uint32_t role) {
   link = holding->next_in_bucket;
   if (holding->older != nullptr) holding->older->newer = holding->newer;
   (holding->newer != nullptr ? holding->newer->older : holdings.newest) = holding->older;
+  if (holding->on_demand) --holdings.on_demand;
   Discard(holding);
 }
 
@@ -286,6 +314,14 @@ int PlaceInLibrary(Holding& holding, abi::AgentCall& call) {
   return 0;
 }
 
+int PlaceInDescriptor(int fd, const abi::MemoryNeed& need, Holding& holding, abi::AgentCall& call) {
+  const int error = MapDescriptor(fd, need.address, need.length, holding.writable, holding.bytes);
+  if (error != 0) return error;
+  holding.mapped_here = true;
+  call.extents.Add({.address = holding.bytes.begin, .length = need.length, .role = need.role});
+  return 0;
+}
+
 }  // namespace
 
 PendingMemory::~PendingMemory() {
@@ -294,9 +330,10 @@ PendingMemory::~PendingMemory() {
   }
 }
 
-int PendingMemory::Acquire(abi::ObjectId object, const abi::MemoryNeed& need,
+int PendingMemory::Acquire(const abi::AgentAnswer& answer, const abi::MemoryNeed& need,
                            abi::AgentCall& call) {
   using Need = abi::MemoryNeed;
+  const abi::ObjectId object = answer.object;
   if (need.role >= Need::kRoles || holdings_[need.role] != nullptr) return EINVAL;
   if (holdings.buckets == nullptr) holdings.buckets = MapArray<Bucket>(kHoldingBuckets);
   Holding* holding = holdings.buckets != nullptr ? holdings.pool.New() : nullptr;
@@ -306,17 +343,27 @@ int PendingMemory::Acquire(abi::ObjectId object, const abi::MemoryNeed& need,
               .role = need.role,
               .ring = (need.flags & Need::kRing) != 0,
               .writable = (need.flags & Need::kWritable) != 0,
+              .on_demand = (need.flags & Need::kOnDemand) != 0,
               .bytes = {need.address, need.address + need.length}};
   if ((need.flags & Need::kInFile) != 0) return PlaceInFile(file_, *holding, need.length, call);
   if ((need.flags & Need::kInLibrary) != 0) return PlaceInLibrary(*holding, call);
+  if ((need.flags & Need::kInDescriptor) != 0) {
+    return PlaceInDescriptor(answer.named_fd, need, *holding, call);
+  }
   if ((need.flags & (Need::kSameRange | Need::kSameAccess)) != 0) {
     const Holding* before = LinkTo(file_, object, need.role);
     if (before == nullptr) return Refuse(EINVAL, "no object has the handle %u", object.handle);
     if ((need.flags & Need::kSameRange) != 0) holding->bytes = before->bytes;
     if ((need.flags & Need::kSameAccess) != 0) holding->writable = before->writable;
+    holding->on_demand = before->on_demand;
+  }
+  holding->only_access = (need.flags & Need::kSameRange) != 0;
+  if (holding->on_demand) {
+    // So that rounding up to a page cannot wrap.
+    holding->bytes.end = std::min<uintptr_t>(holding->bytes.end, INTPTR_MAX);
+    return 0;
   }
   if (const int error = CheckRange(holding->bytes, holding->writable)) return error;
-  holding->only_access = (need.flags & Need::kSameRange) != 0;
   if (holding->only_access) return 0;
   if (const int error = HoldPages(*holding)) return error;
 
@@ -339,6 +386,7 @@ void PendingMemory::GiveTo(abi::ObjectId object) {
       continue;
     }
     Release(file_, object, holding->role);
+    if (holding->on_demand) ++holdings.on_demand;
     holding->object = object;
     LinkTo(file_, object, holding->role) = holding;
     holding->older = std::exchange(holdings.newest, holding);

@@ -17,9 +17,9 @@ class PendingMemory {
   PendingMemory& operator=(const PendingMemory&) = delete;
   ~PendingMemory();
 
-  // Checks the range, moves what must or may be moved, and adds its extents to `call`. `object` is
-  // the one that the command changes, if any. Returns an errno, or 0.
-  int Acquire(abi::ObjectId object, const abi::MemoryNeed& need, abi::AgentCall& call);
+  // Checks the range of one of `answer`'s needs, moves what must or may be moved, and adds its
+  // extents to `call`. Returns an errno, or 0.
+  int Acquire(const abi::AgentAnswer& answer, const abi::MemoryNeed& need, abi::AgentCall& call);
 
   // Each range replaces what the object held in the same role.
   void GiveTo(abi::ObjectId object);

@@ -6,6 +6,7 @@
 #include "daemon/control/conversions.h"
 #include "daemon/transport/dc_target.h"
 #include "daemon/verbs/context.h"
+#include "daemon/verbs/indirect_key.h"
 #include "daemon/verbs/shared_receive_queue.h"
 #include "daemon/verbs/xrc.h"
 #include "proto/vrnic/v1/enums.h"
@@ -141,11 +142,17 @@ v1::Mr MrRecord(const MemoryRegion& mr) {
   v1::Mr out;
   *out.mutable_owner() = OwnerOf(mr);
   out.set_key(static_cast<uint32_t>(grant.key));
-  out.set_valid(grant.region != nullptr);
+  out.set_valid(grant.valid());
+  // Both enums run in one order.
+  out.set_source(static_cast<v1::Mr::Source>(v1::Mr::SOURCE_RANGE + static_cast<int>(mr.source())));
   if (!out.valid()) return out;
-  out.set_address(static_cast<uint64_t>(grant.region->start()));
   out.set_length(grant.length);
   *out.mutable_access() = v1::ToProto(grant.access);
+  if (grant.indirect != nullptr) {
+    out.set_signatures(grant.indirect->signer() != nullptr);
+    return out;
+  }
+  out.set_address(static_cast<uint64_t>(grant.region->start()));
   out.set_shared_bytes(grant.region->shared_bytes());
   return out;
 }

@@ -130,7 +130,8 @@ class AttachConnection {
     }
     ClientIdentity identity{
         .name = PrintableName(hello), .pid = hello.pid, .uid = user_, .runs = hello.runs};
-    VRNIC_ASSIGN_OR_RETURN(auto memory, ClientMemory::Create(take(abi::kHelloMemory)));
+    VRNIC_ASSIGN_OR_RETURN(
+        auto memory, ClientMemory::Create(take(abi::kHelloMemory), take(abi::kHelloMappings)));
     VRNIC_ASSIGN_OR_RETURN(identity.namespace_id,
                            inventory_.Join({take(abi::kHelloNamespace), take(abi::kHelloRoutes),
                                             take(abi::kHelloUdpIpv4), take(abi::kHelloUdpIpv6)}));

@@ -11,8 +11,18 @@ MemoryRegion::Source SourceOf(const v1::MemoryRange& range) {
   return range.pages().empty() ? MemoryRegion::Source::kRange : MemoryRegion::Source::kPageList;
 }
 
+bool IsImplicit(const v1::MemoryRange& range) {
+  return range.address() == 0 && range.length() == UINT64_MAX && range.iova() == 0;
+}
+
+// As the DMA region, an implicit one counts for nothing, but is refused under a quota.
+uint64_t ChargeFor(const Region& region) {
+  return region.length() == kAddressSpaceBytes ? 0 : region.length();
+}
+
 // It faults pages in, so it is called before the shard is held.
-absl::StatusOr<std::shared_ptr<Region>> MakeRegion(Client& client, const v1::MemoryRange& range) {
+absl::StatusOr<std::shared_ptr<Region>> MakeRegion(Client& client, const v1::MemoryRange& range,
+                                                   bool on_demand) {
   if (!range.pages().empty()) {
     std::vector<abi::NativePage> pages;
     for (const v1::Page& page : range.pages()) {
@@ -20,6 +30,10 @@ absl::StatusOr<std::shared_ptr<Region>> MakeRegion(Client& client, const v1::Mem
     }
     return Region::FromPages(client.memory(), pages, std::min(range.address(), kPageBytes),
                              range.length());
+  }
+  if (on_demand) {
+    return Region::OnDemand(client.memory(), ClientAddress{range.address()},
+                            IsImplicit(range) ? kAddressSpaceBytes : range.length());
   }
   std::vector<Region::Extent> extents;
   for (const v1::SharedExtent& extent : range.shared()) {
@@ -34,13 +48,13 @@ absl::Status CheckRoomFor(Client& client, uint64_t bytes) {
   return client.account().CheckRoom(Quota::kRegisteredBytes, bytes);
 }
 
+}  // namespace
+
 void DescribeKeys(const MemoryRegion& mr, v1::MrKeys& keys) {
   keys.set_handle(mr.handle());
   keys.set_local_key(static_cast<uint32_t>(mr.grant().key));
   keys.set_remote_key(keys.local_key());
 }
-
-}  // namespace
 
 absl::Status AllocatePd(Client& client, const v1::ContextRef& request,
                         v1::AllocatePdResponse& response) {
@@ -58,15 +72,18 @@ absl::Status DeallocatePd(Client& client, const v1::ObjectRef& request, v1::Done
 absl::Status RegisterMr(Client& client, const v1::RegisterMrRequest& request,
                         v1::MrKeys& response) {
   VRNIC_RETURN_IF_ERROR(CheckRoomFor(client, request.memory().length()));
-  VRNIC_ASSIGN_OR_RETURN(const auto region, MakeRegion(client, request.memory()));
+  VRNIC_ASSIGN_OR_RETURN(const auto region,
+                         MakeRegion(client, request.memory(), request.access().on_demand()));
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
                          Hold<ProtectionDomain>(client, request.context(), request.pd()));
   VRNIC_ASSIGN_OR_RETURN(
       MemoryRegion * mr,
-      MemoryRegion::Create(domain->context(),
-                           {&domain.object, region, request.memory().iova(),
-                            v1::FromProto(request.access()), SourceOf(request.memory())}));
-  mr->Charge(region->length());
+      MemoryRegion::Create(
+          domain->context(),
+          {&domain.object, region, request.memory().iova(), v1::FromProto(request.access()),
+           request.from_descriptor() ? MemoryRegion::Source::kDescriptor
+                                     : SourceOf(request.memory())}));
+  mr->Charge(ChargeFor(*region));
   DescribeKeys(*mr, response);
   return absl::OkStatus();
 }
@@ -109,7 +126,13 @@ absl::Status ReregisterMr(Client& client, const v1::ReregisterMrRequest& request
                           v1::MrKeys& response) {
   std::shared_ptr<Region> region;
   if (request.has_memory()) {
-    VRNIC_ASSIGN_OR_RETURN(region, MakeRegion(client, request.memory()));
+    bool on_demand = request.access().on_demand();
+    if (!request.has_access()) {
+      VRNIC_ASSIGN_OR_RETURN(const auto mr,
+                             Hold<MemoryRegion>(client, request.context(), request.handle()));
+      on_demand = Includes(mr->grant().access, Access::kOnDemand);
+    }
+    VRNIC_ASSIGN_OR_RETURN(region, MakeRegion(client, request.memory(), on_demand));
   }
   {
     VRNIC_ASSIGN_OR_RETURN(const auto mr,
@@ -128,7 +151,7 @@ absl::Status ReregisterMr(Client& client, const v1::ReregisterMrRequest& request
       spec.source = SourceOf(request.memory());
     }
     VRNIC_RETURN_IF_ERROR(mr->Reregister(spec));
-    mr->Charge(spec.region->length());
+    mr->Charge(ChargeFor(*spec.region));
     DescribeKeys(mr.object, response);
   }
   if (region != nullptr) Region::Retire(std::move(region));

@@ -132,6 +132,7 @@ absl::Status QueryQp(Client& client, const v1::ObjectRef& request, v1::QueryQpRe
   out.set_destination_qp(static_cast<uint32_t>(attributes.destination_qp));
   response.set_type(v1::ToProto(qp->type()));
   response.set_number(static_cast<uint32_t>(qp->number()));
+  response.set_send_position(qp->meter().retired());
   response.set_draining(qp->draining());
   response.set_signal_all(qp->signal_all());
   response.set_congestion(v1::ToProto(qp->congestion()));

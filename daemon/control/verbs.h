@@ -4,6 +4,7 @@
 
 #include "daemon/control/client.h"
 #include "daemon/control/conversions.h"
+#include "daemon/verbs/memory_region.h"
 #include "daemon/verbs/xrc.h"
 #include "vrnic/v1/verbs.pb.h"
 
@@ -23,6 +24,9 @@
   VERB(RegisterDmaMr, RegisterDmaMrRequest, MrKeys)                          \
   VERB(ReregisterMr, ReregisterMrRequest, MrKeys)                            \
   VERB(DeregisterMr, ObjectRef, Done)                                        \
+  VERB(AdviseMr, AdviseMrRequest, AdviseMrResponse)                          \
+  VERB(CreateIndirectKey, CreateIndirectKeyRequest, MrKeys)                  \
+  VERB(PipelineSignatures, ObjectRef, Done)                                  \
   VERB(AllocateMw, AllocateMwRequest, AllocateMwResponse)                    \
   VERB(DeallocateMw, ObjectRef, Done)                                        \
   VERB(CreateCompletionChannel, ContextRef, CreateCompletionChannelResponse) \
@@ -58,6 +62,8 @@ namespace vrnic::daemon::verbs {
   absl::Status Method(Client& client, const v1::Request& request, v1::Response& response);
 VRNIC_FOR_EACH_VERB(VRNIC_DECLARE_VERB)
 #undef VRNIC_DECLARE_VERB
+
+void DescribeKeys(const MemoryRegion& mr, v1::MrKeys& keys);
 
 // An object whose shard is held for as long as this exists.
 template <typename T>

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/strings/str_format.h"
+#include "daemon/lab/key_sentences.h"
 #include "daemon/lab/names.h"
 #include "daemon/lab/sentences.h"
 #include "daemon/transport/request_rules.h"
@@ -84,6 +85,14 @@ std::string Explainer::RemoteCause(const QueuePair& qp, Fault fault) const {
       (attributes.retry_count + 2);
   const bool recent = qp.transport().now() - self->drop.when < patience + kFoldingPeriod;
   return recent ? self->drop.text : "";
+}
+
+void Explainer::OnSignatureError(const QueuePair& qp, const SignatureError& error) {
+  Record({.kind = Explanation::Kind::kError,
+          .subject = Subject::Of(qp),
+          .cause = "signature_error",
+          .text = SaySignatureError(error),
+          .summary = "a block's signature was wrong; the transfer went on"});
 }
 
 void Explainer::OnFlushed(const QueuePair& qp) {

@@ -16,6 +16,7 @@ class Explainer {
 
   // These are as in Observer. The first returns its sentence.
   std::string OnFault(const QueuePair& qp, Fault fault, const Evidence& evidence);
+  void OnSignatureError(const QueuePair& qp, const SignatureError& error);
   void OnFlushed(const QueuePair& qp);
   void OnStalled(const QueuePair& qp, const QueueMark* wait);
   void OnDrop(Device& device, const QueuePair* qp, Drop drop, uint32_t packets,

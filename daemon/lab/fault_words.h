@@ -167,6 +167,8 @@ inline constexpr FaultWord<std::string_view> kVerbWords[] = {
     {"get_dma_mr", "Verbs.RegisterDmaMr"},
     {"rereg_mr", "Verbs.ReregisterMr"},
     {"dereg_mr", "Verbs.DeregisterMr"},
+    {"advise_mr", "Verbs.AdviseMr"},
+    {"create_mkey", "Verbs.CreateIndirectKey"},
     {"alloc_mw", "Verbs.AllocateMw"},
     {"dealloc_mw", "Verbs.DeallocateMw"},
     {"create_comp_channel", "Verbs.CreateCompletionChannel"},

@@ -13,6 +13,7 @@ constexpr FaultWord<std::string_view> kOtherVerbWords[] = {
     {"get_device_list", "Verbs.ListDevices"},
     {"close_device", "Verbs.CloseContext"},
     {"destroy_comp_channel", "Verbs.DestroyCompletionChannel"},
+    {"pipeline_signatures", "Verbs.PipelineSignatures"},
     {"pause_qp", "Verbs.SetQpPaused"},
     {"pause_cq", "Verbs.SetCqPaused"},
     {"rdma_destroy_event_channel", "Cm.CloseChannel"},
@@ -43,6 +44,8 @@ std::string_view NameOf(Opcode opcode) {
     case Opcode::kSendWithInvalidate: return "SEND_WITH_INV";
     case Opcode::kRegister: return "REG_MR";
     case Opcode::kNop: return "NOP";
+    case Opcode::kConfigureKey: return "MKEY_CONFIGURE";
+    case Opcode::kResetSignature: return "SET_PSV";
     case Opcode::kMaskedCompareSwap: return "MASKED_CMP_AND_SWP";
     case Opcode::kMaskedFetchAdd: return "MASKED_FETCH_AND_ADD";
     case Opcode::kWait: return "WAIT";

@@ -27,6 +27,9 @@ class Observatory final : public Observer {
   void OnModified(const QueuePair& qp) override;
   void OnDestroyed(const QueuePair& qp) override { roster_.Remove(qp); }
   void OnFault(const QueuePair& qp, Fault fault, const Evidence& evidence) override;
+  void OnSignatureError(const QueuePair& qp, const SignatureError& error) override {
+    explainer_.OnSignatureError(qp, error);
+  }
   void OnFlushed(const QueuePair& qp) override { explainer_.OnFlushed(qp); }
   void OnStalled(const QueuePair& qp, const QueueMark* wait) override {
     explainer_.OnStalled(qp, wait);

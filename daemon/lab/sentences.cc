@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "daemon/lab/key_sentences.h"
 #include "daemon/lab/names.h"
 #include "daemon/transport/request_rules.h"
 #include "daemon/verbs/context.h"
@@ -92,7 +93,8 @@ std::string Say(const WorkRequest& request) {
     return StrFormat("%s for %s %#x", name, request.opcode == Opcode::kWait ? "CQ" : "QP",
                      request.mark.number);
   }
-  if (request.opcode == Opcode::kLocalInvalidate) {
+  if (request.opcode == Opcode::kResetSignature) return name;
+  if (request.opcode == Opcode::kLocalInvalidate || request.opcode == Opcode::kConfigureKey) {
     return StrFormat("%s of key %#x", name, Raw(request.invalidate));
   }
   const WindowBinding& binding = request.binding;
@@ -119,54 +121,9 @@ const char* FlagFor(Operation operation) {
   return operation == Operation::kRead ? "IBV_ACCESS_REMOTE_READ" : "IBV_ACCESS_REMOTE_ATOMIC";
 }
 
-// What is wrong with an access to `range`, as a predicate. Empty if the key is not at fault.
-std::string SayOfKey(const QueuePair& qp, Fault fault, const Sge& range, const char* flag) {
-  const Grant* grant = qp.device().keys().FindByIndex(range.key);
-  const bool known = grant != nullptr && grant->key == range.key;
-  const std::string name = StrFormat(
-      "%s %#x", known && grant->owner->kind() == ObjectKind::kMw ? "window" : "MR", Raw(range.key));
-  switch (fault) {
-    case Fault::kLocalKeyUnknown:
-    case Fault::kRemoteKeyUnknown:
-      return StrFormat("has %s %#x, which names no MR of %s: it is wrong, or was deregistered",
-                       fault == Fault::kLocalKeyUnknown ? "lkey" : "rkey", Raw(range.key),
-                       qp.device().name());
-    case Fault::kLocalKeyInvalid:
-    case Fault::kRemoteKeyInvalid:
-      return StrFormat("uses %s, which has been invalidated, or is not yet bound or registered",
-                       name);
-    case Fault::kLocalKeyForeign:
-    case Fault::kRemoteKeyForeign:
-      return StrFormat("uses %s, which is %s than QP %#x", name,
-                       known && grant->only_qp != Qpn{} && qp.IsIn(grant->domain)
-                           ? "bound to another QP"
-                           : "in another protection domain",
-                       Raw(qp.number()));
-    case Fault::kLocalNotPermitted:
-    case Fault::kRemoteNotPermitted:
-      return StrFormat("uses %s, which lacks %s", name, flag);
-    case Fault::kLocalMemoryGone:
-    case Fault::kRemoteMemoryGone:
-      return StrFormat("uses memory that was unmapped while %s had it", name);
-    case Fault::kLocalOutOfBounds:
-    case Fault::kRemoteOutOfBounds:
-    case Fault::kRemoteBadAddress:
-      break;
-    default:
-      return "";
-  }
-  if (!known) return "";
-  if (range.address < grant->iova) {
-    return StrFormat("starts %d bytes before %s", grant->iova - range.address, name);
-  }
-  const uint64_t offset = range.address - grant->iova;
-  return offset > grant->length
-             ? StrFormat("starts %d bytes past %s", offset - grant->length, name)
-             : StrFormat("ends %d bytes past %s", offset + range.length - grant->length, name);
-}
-
 // Finds the first of a work request's buffers that has the fault.
-std::string SayOfBuffers(const QueuePair& qp, Fault fault, const SgeList& sges, bool received) {
+std::string SayOfBuffers(const QueuePair& qp, Fault fault, const SgeList& sges, bool received,
+                         bool writing) {
   uint64_t offset = 0;
   for (size_t index = 0; index < sges.entries().size(); ++index) {
     const Sge& sge = sges.entries()[index];
@@ -174,12 +131,11 @@ std::string SayOfBuffers(const QueuePair& qp, Fault fault, const SgeList& sges, 
     if (sges.is_inline(index)) continue;
     SliceList slices;
     const Fault found = qp.device().keys().TranslateLocal(
-        sges, nullptr, start, sge.length,
-        fault == Fault::kLocalNotPermitted ? Access::kLocalWrite : Access::kNone,
+        sges, nullptr, start, sge.length, writing ? Access::kLocalWrite : Access::kNone,
         received ? qp.receive_domain() : qp.domain(), slices);
     if (found != fault && (fault != Fault::kLocalMemoryGone || sges.entries().size() != 1))
       continue;
-    const std::string wrong = SayOfKey(qp, fault, sge, "IBV_ACCESS_LOCAL_WRITE");
+    const std::string wrong = SayOfKey(qp, fault, sge, "IBV_ACCESS_LOCAL_WRITE", writing);
     if (wrong.empty()) break;
     return StrFormat("%s buffer of %d bytes at %#x %s", received ? "the receive" : "its",
                      sge.length, sge.address, wrong);
@@ -222,8 +178,11 @@ std::string SayOfRequest(const QueuePair& qp, Fault fault, const Evidence& evide
       }
       return "";
     default:
-      return SayOfBuffers(qp, fault, request.sges, /*received=*/false);
+      break;
   }
+  const OpcodeRule* rule = FindRule(request.opcode);
+  return SayOfBuffers(qp, fault, request.sges, /*received=*/false,
+                      /*writing=*/rule != nullptr && rule->fetches());
 }
 
 // For a message of the peer's, as the rest of a sentence that starts with it. Likewise.
@@ -270,11 +229,13 @@ std::string SayOfArrival(const QueuePair& qp, Fault fault, const Utterance& mess
                      evidence.receive->sges.total());
   }
   if (evidence.receive != nullptr && RuleFor(fault).status == Status::kLocalProtectionError) {
-    const std::string wrong = SayOfBuffers(qp, fault, evidence.receive->sges, /*received=*/true);
+    const std::string wrong =
+        SayOfBuffers(qp, fault, evidence.receive->sges, /*received=*/true, /*writing=*/true);
     return wrong.empty() ? "" : ": " + wrong;
   }
   if (!message.remote || message.operation == Operation::kSend) return "";
-  const std::string wrong = SayOfKey(qp, fault, *message.remote, FlagFor(message.operation));
+  const std::string wrong = SayOfKey(qp, fault, *message.remote, FlagFor(message.operation),
+                                     message.operation != Operation::kRead);
   return wrong.empty() ? "" : " " + wrong;
 }
 

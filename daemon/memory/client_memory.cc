@@ -19,11 +19,11 @@ bool IsOnFileSystem(int fd, decltype(statfs::f_type) magic) {
   return fstatfs(fd, &info) == 0 && info.f_type == magic;
 }
 
-// Any other file of /proc would be written with the daemon's credentials.
-bool IsProcessMemory(int fd) {
+// Any other file of /proc would be used with the daemon's credentials.
+bool IsProcessFile(int fd, const char* name) {
   std::error_code error;
   const auto target = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd), error);
-  return target.filename() == "mem" && IsOnFileSystem(fd, PROC_SUPER_MAGIC);
+  return target.filename() == name && IsOnFileSystem(fd, PROC_SUPER_MAGIC);
 }
 
 // All clients' segments together take at most a quarter of the daemon's address space and of its
@@ -46,13 +46,15 @@ struct ChargedSegment {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<ClientMemory>> ClientMemory::Create(ipc::UniqueFd descriptor) {
-  if (descriptor.valid() && !IsProcessMemory(descriptor.get())) {
+absl::StatusOr<std::shared_ptr<ClientMemory>> ClientMemory::Create(ipc::UniqueFd descriptor,
+                                                                   ipc::UniqueFd maps) {
+  if (descriptor.valid() && !IsProcessFile(descriptor.get(), "mem")) {
     return Error(EINVAL, "the memory descriptor is not a /proc/PID/mem");
   }
-  auto memory = std::make_shared<ClientMemory>();
-  memory->descriptor_ = std::move(descriptor);
-  return memory;
+  if (maps.valid() && !IsProcessFile(maps.get(), "maps")) {
+    return Error(EINVAL, "the descriptor of the mappings is not a /proc/PID/maps");
+  }
+  return std::make_shared<ClientMemory>(std::move(descriptor), std::move(maps));
 }
 
 absl::StatusOr<uint32_t> ClientMemory::AddSegment(int memfd) {

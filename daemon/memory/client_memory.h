@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/memory/client_mappings.h"
 #include "proto/ipc/mapping.h"
 #include "proto/ipc/unique_fd.h"
 
@@ -31,8 +32,13 @@ struct SharedBytes {
 // Safe to use from any thread.
 class ClientMemory {
  public:
-  // `descriptor` is the client's /proc/self/mem, or invalid if it could not open that.
-  static absl::StatusOr<std::shared_ptr<ClientMemory>> Create(ipc::UniqueFd descriptor);
+  // These are the client's /proc/self/mem and /proc/self/maps, or invalid if it could not open
+  // them.
+  static absl::StatusOr<std::shared_ptr<ClientMemory>> Create(ipc::UniqueFd descriptor,
+                                                              ipc::UniqueFd maps = {});
+
+  ClientMemory(ipc::UniqueFd descriptor, ipc::UniqueFd maps)
+      : descriptor_(std::move(descriptor)), mappings_(std::move(maps)) {}
 
   // Maps a sealed memfd and returns its id.
   absl::StatusOr<uint32_t> AddSegment(int memfd);
@@ -41,6 +47,7 @@ class ClientMemory {
   absl::StatusOr<SharedBytes> Find(uint32_t segment, uint64_t offset, uint64_t length) const;
 
   bool has_descriptor() const { return descriptor_.valid(); }
+  const ClientMappings& mappings() const { return mappings_; }
 
   // These go through the descriptor, and can block for as long as the client's pages do.
   bool Read(ClientAddress from, std::span<std::byte> into) const;
@@ -58,6 +65,7 @@ class ClientMemory {
   bool CopiedAll(ssize_t copied, ssize_t wanted) const;
 
   ipc::UniqueFd descriptor_;
+  ClientMappings mappings_;
   mutable std::atomic<bool> vanished_ = false;
   std::atomic<int> stalled_copies_ = 0;
 

@@ -22,8 +22,26 @@ bool StoreTail(std::byte* to, std::span<const std::byte> bytes) {
   return true;
 }
 
-bool ReadPieces(const CopyJob& job) {
-  std::span<std::byte> into = *job.destination;
+bool MappingsAllow(const CopyJob& job) {
+  const ClientMemory& memory = job.memory();
+  ClientMappings::Area last;
+  for (const Piece& piece : job.pieces) {
+    if (!piece.on_demand ||
+        memory.mappings().Allow(static_cast<uint64_t>(piece.address), piece.length,
+                                job.kind != CopyJob::Kind::kRead, last)) {
+      continue;
+    }
+    // A client that is exiting has no mappings either, and only a copy tells that apart.
+    std::byte first;
+    memory.Read(piece.address, {&first, 1});
+    return false;
+  }
+  return true;
+}
+
+bool ReadPieces(CopyJob& job) {
+  std::span<std::byte> into = job.gathered;
+  if (into.empty()) into = *job.destination;
   for (const Piece& piece : job.pieces) {
     if (piece.mapped == nullptr && !job.memory().Read(piece.address, into.first(piece.length))) {
       return false;
@@ -78,7 +96,7 @@ void StoreInOrder(std::byte* to, std::span<const std::byte> bytes) {
 }
 
 void CopyJob::Run() {
-  if (std::ranges::any_of(regions, &Region::retired)) {
+  if (std::ranges::any_of(regions, &Region::retired) || !MappingsAllow(*this)) {
     succeeded = false;
   } else if (kind == Kind::kRead) {
     succeeded = ReadPieces(*this);

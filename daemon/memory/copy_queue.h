@@ -33,9 +33,14 @@ struct AtomicOperation {
   bool masked = false;               // It was asked for as a masked atomic.
 };
 
+class Dma;
+struct SignatureError;
+
 class CopyWaiter {
  public:
   virtual void OnCopyFinished() = 0;
+  // Comes from within a call of `dma`, which goes on.
+  virtual void OnSignatureError(const Dma& /*dma*/, const SignatureError& /*error*/) {}
 
  protected:
   ~CopyWaiter() = default;
@@ -59,10 +64,11 @@ struct CopyJob {
   std::vector<std::shared_ptr<const Region>> regions;
 
   std::shared_ptr<BufferPool::Buffer> destination;  // kRead. Has the mapped pieces already.
-  HeldPayload source;                               // kWrite.
-  bool tail_last = false;                           // kWrite.
-  AtomicOperation atomic{};                         // kAtomic.
-  uint64_t original = 0;                            // kAtomic.
+  std::vector<std::byte> gathered;  // In its place, for a read through an indirection.
+  HeldPayload source;               // kWrite.
+  bool tail_last = false;           // kWrite.
+  AtomicOperation atomic{};         // kAtomic.
+  uint64_t original = 0;            // kAtomic.
 };
 
 // Stores `bytes` with the final word last and whole, for programs that poll on a message's end.

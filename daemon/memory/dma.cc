@@ -22,6 +22,10 @@ Word ApplyInPlace(std::byte* word, const AtomicOperation& operation) {
   return original;
 }
 
+bool HasIndirection(std::span<const Slice> slices) {
+  return std::ranges::any_of(slices, &Slice::indirection);
+}
+
 }  // namespace
 
 Dma::Outcome Dma::Read(std::span<const Slice> slices, size_t unit, Payload& payload) {
@@ -38,18 +42,12 @@ Dma::Outcome Dma::Read(std::span<const Slice> slices, size_t unit, Payload& payl
       if (payload.region != nullptr) counters_.mapped_bytes.Add(length);
       return Outcome::kDone;
     }
+    if (HasIndirection(slices)) return ReadIndirect(slices, payload);
     const bool mapped = Plan(CopyJob::Kind::kRead, slices, unit);
     job_->destination = queue_.buffers().Take();
-    // The mapped pieces are staged now, since inline bytes would not outlive the QP.
-    std::byte* into = job_->destination->data();
-    for (const Piece& piece : job_->pieces) {
-      if (piece.mapped != nullptr) std::copy_n(piece.mapped, piece.length, into);
-      into += piece.length;
-    }
-    if (!mapped) return Submit(slices);
-    job_->succeeded = true;
-    job_->state = CopyJob::State::kFinished;
+    if (!Stage(job_->destination->data(), mapped)) return Submit(slices);
   }
+  if (!stages_.empty()) return ReadIndirect(slices, payload);
   const Outcome outcome = Collect();
   if (outcome == Outcome::kPending) return outcome;
   payload = {.bytes = std::span(*job_->destination).first(planned_bytes_), .owner = &staged_};
@@ -58,7 +56,7 @@ Dma::Outcome Dma::Read(std::span<const Slice> slices, size_t unit, Payload& payl
 }
 
 Dma::Outcome Dma::Write(std::span<const Slice> slices, const Payload& payload, bool tail_last) {
-  if (started()) return Collect();
+  if (started()) return written_ != 0 ? WriteIndirect(slices, payload, tail_last) : Collect();
   if (slices.empty()) return Outcome::kDone;
   const Piece first = PieceOf(slices.front(), 0);
   if (first.mapped != nullptr && first.length == payload.bytes.size()) [[likely]] {
@@ -66,6 +64,12 @@ Dma::Outcome Dma::Write(std::span<const Slice> slices, const Payload& payload, b
     counters_.mapped_bytes.Add(first.length);
     return Outcome::kDone;
   }
+  return HasIndirection(slices) ? WriteIndirect(slices, payload, tail_last)
+                                : WritePlanned(slices, payload, tail_last);
+}
+
+Dma::Outcome Dma::WritePlanned(std::span<const Slice> slices, const Payload& payload,
+                               bool tail_last) {
   if (Plan(CopyJob::Kind::kWrite, slices, 0)) {
     size_t done = 0;
     for (const Piece& piece : job_->pieces) {
@@ -110,6 +114,8 @@ void Dma::Cancel() {
   if (!started()) return;
   job_->waiter = nullptr;
   job_.reset();
+  stages_.clear();
+  written_ = 0;
 }
 
 bool Dma::Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit) {
@@ -117,12 +123,12 @@ bool Dma::Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit) {
   job_->kind = kind;
   job_->pieces.clear();
   planned_bytes_ = 0;
-  size_t limit = kind == CopyJob::Kind::kRead ? BufferPool::kBufferBytes : SIZE_MAX;
+  size_t limit = unit != 0 ? BufferPool::kBufferBytes : SIZE_MAX;
   bool mapped = true;
   for (const Slice& slice : slices) {
     for (size_t done = 0; done < slice.length && planned_bytes_ < limit;) {
       Piece piece = PieceOf(slice, done);
-      if (kind == CopyJob::Kind::kRead && piece.mapped != nullptr) {
+      if (unit != 0 && piece.mapped != nullptr) {
         // Staging stops at the first packet boundary from which the bytes can go in place.
         const size_t to_boundary = -planned_bytes_ & (unit - 1);
         if (piece.length >= to_boundary + unit) limit = planned_bytes_ + to_boundary;
@@ -137,6 +143,19 @@ bool Dma::Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit) {
       done += piece.length;
       planned_bytes_ += piece.length;
     }
+  }
+  return mapped;
+}
+
+// The mapped pieces are copied now, since inline bytes would not outlive the QP.
+bool Dma::Stage(std::byte* into, bool mapped) {
+  for (const Piece& piece : job_->pieces) {
+    if (piece.mapped != nullptr) std::copy_n(piece.mapped, piece.length, into);
+    into += piece.length;
+  }
+  if (mapped) {
+    job_->succeeded = true;
+    job_->state = CopyJob::State::kFinished;
   }
   return mapped;
 }

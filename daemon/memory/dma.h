@@ -4,11 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "daemon/memory/copy_queue.h"
 #include "daemon/memory/counter.h"
 
 namespace vrnic::daemon {
+
+class Signer;
 
 struct PathCounters {
   Counter mapped_bytes;
@@ -35,7 +38,7 @@ class Dma {
   // `slices` hold exactly the payload's length. With `tail_last` its end is visible last.
   Outcome Write(std::span<const Slice> slices, const Payload& payload, bool tail_last);
 
-  // `word` has the operation's bytes, and is aligned in the client.
+  // `word` has the operation's bytes of a region, and is aligned in the client.
   Outcome Update(const Slice& word, const AtomicOperation& operation, uint64_t& original);
 
   void Cancel();
@@ -43,8 +46,27 @@ class Dma {
   bool started() const { return job_ != nullptr && job_->state != CopyJob::State::kIdle; }
 
  private:
-  // Fills the job with the pieces to copy, and says whether they are all mapped.
+  // A slice of a read through an indirection, and how many of the gathered bytes it is made from.
+  struct ReadStage {
+    std::shared_ptr<Signer> signer;
+    uint64_t offset;
+    uint64_t length;
+    uint64_t memory_bytes;
+  };
+
+  // dma_indirect.cc
+  Outcome ReadIndirect(std::span<const Slice> slices, Payload& payload);
+  Outcome WriteIndirect(std::span<const Slice> slices, const Payload& payload, bool tail_last);
+  Outcome WriteStep(const Slice& slice, Payload payload, bool tail_last);
+  void ReportErrorOf(Signer& signer);
+
+  Outcome WritePlanned(std::span<const Slice> slices, const Payload& payload, bool tail_last);
+  // Fills the job with the pieces to copy, and says whether they are all mapped. With a `unit` it
+  // takes at most a buffer's worth.
   bool Plan(CopyJob::Kind kind, std::span<const Slice> slices, size_t unit);
+  // Copies the mapped pieces of a read, and returns `mapped`. If that is true, the job has
+  // finished.
+  bool Stage(std::byte* into, bool mapped);
   Outcome Submit(std::span<const Slice> slices);
   Outcome Collect();
 
@@ -54,6 +76,9 @@ class Dma {
   std::shared_ptr<CopyJob> job_;
   size_t planned_bytes_ = 0;
   std::shared_ptr<const void> staged_;
+  // While an access through an indirection is pending, one of these is not empty.
+  std::vector<ReadStage> stages_;
+  size_t written_ = 0;
 };
 
 }  // namespace vrnic::daemon

@@ -65,6 +65,17 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Create(std::shared_ptr<ClientMem
   return region;
 }
 
+absl::StatusOr<std::shared_ptr<Region>> Region::OnDemand(std::shared_ptr<ClientMemory> memory,
+                                                         ClientAddress start, uint64_t length) {
+  if (!memory->mappings().known()) {
+    return Error(EFAULT,
+                 "on-demand paging needs /proc/self/maps, which this process could not open");
+  }
+  VRNIC_ASSIGN_OR_RETURN(auto region, Create(std::move(memory), start, length, {}));
+  region->on_demand_ = true;
+  return region;
+}
+
 void Region::Retire(std::shared_ptr<Region> region) {
   using Clock = std::chrono::steady_clock;
   region->retired_ = true;
@@ -93,7 +104,7 @@ uint64_t Region::shared_bytes() const {
 Piece Region::SearchPiece(uint64_t offset, size_t length) const {
   const auto run = std::partition_point(runs_.begin(), runs_.end(),
                                         [&](const Run& each) { return each.end() <= offset; });
-  if (run == runs_.end()) return {nullptr, start_ + offset, length};
+  if (run == runs_.end()) return {nullptr, start_ + offset, length, on_demand_};
   if (offset < run->offset) {
     return {nullptr, start_ + offset, std::min(length, run->offset - offset)};
   }

@@ -21,6 +21,7 @@ struct Piece {
   std::byte* mapped;  // Null if they must go through the client's descriptor.
   ClientAddress address;
   size_t length;
+  bool on_demand = false;  // Nobody has checked that they are mapped, and how.
 };
 
 class Region : public std::enable_shared_from_this<Region> {
@@ -35,6 +36,10 @@ class Region : public std::enable_shared_from_this<Region> {
   static absl::StatusOr<std::shared_ptr<Region>> Create(std::shared_ptr<ClientMemory> memory,
                                                         ClientAddress start, uint64_t length,
                                                         std::vector<Extent> extents);
+
+  // Whatever the client has mapped in the range at the time of each access.
+  static absl::StatusOr<std::shared_ptr<Region>> OnDemand(std::shared_ptr<ClientMemory> memory,
+                                                          ClientAddress start, uint64_t length);
 
   // `length` bytes, from `skipped` bytes into the first page to somewhere in the last.
   static absl::StatusOr<std::shared_ptr<Region>> FromPages(std::shared_ptr<ClientMemory> memory,
@@ -56,6 +61,7 @@ class Region : public std::enable_shared_from_this<Region> {
   ClientAddress start() const { return start_; }
   uint64_t length() const { return length_; }
   uint64_t shared_bytes() const;
+  bool on_demand() const { return on_demand_; }
   bool retired() const { return retired_.load(); }
   // Retire has stopped waiting, so the bytes are the program's again.
   bool abandoned() const { return abandoned_.load(); }
@@ -77,16 +83,21 @@ class Region : public std::enable_shared_from_this<Region> {
   uint64_t length_ = 0;
   std::vector<Run> runs_;
   std::byte* whole_ = nullptr;  // Set if one run covers the region.
+  bool on_demand_ = false;
   std::atomic<bool> retired_ = false;
   std::atomic<bool> abandoned_ = false;
 };
 
-// Checked bytes of a region; or, with no region, inline bytes that the daemon has copied.
+class Indirection;
+
+// Checked bytes of a region or of an indirection; or, with neither, inline bytes that the daemon
+// has copied.
 struct Slice {
   const Region* region;
   uint64_t offset;
   uint32_t length;
   const std::byte* inline_bytes;
+  const Indirection* indirection;
 };
 
 inline constexpr size_t kMaxSlices = 32;

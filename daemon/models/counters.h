@@ -31,6 +31,7 @@ uint64_t Drops(const DeviceCounters& counters) {
 inline constexpr auto kRemoteKeyFaults =
     Faults<Fault::kRemoteKeyUnknown, Fault::kRemoteKeyInvalid, Fault::kRemoteBadAddress,
            Fault::kRemoteShielded, Fault::kRemoteKeyForeign, Fault::kRemoteOutOfBounds,
-           Fault::kRemoteNotPermitted, Fault::kRemoteMemoryGone, Fault::kRemoteInvalidate>;
+           Fault::kRemoteNotPermitted, Fault::kRemoteMemoryGone, Fault::kRemoteInvalidate,
+           Fault::kRemoteKeyEntry, Fault::kRemoteKeyNesting>;
 
 }  // namespace vrnic::daemon

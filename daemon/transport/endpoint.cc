@@ -156,6 +156,8 @@ void Endpoint::OnModified(QpState previous) {
     requester_.Begin(qp_.attributes().send_psn, capacity_);
   } else if (previous == QpState::kSqError && state == QpState::kRts) {
     requester_.Flush();
+  } else if (previous == QpState::kSqd) {
+    requester_.Reread();
   }
   FollowState();
   if (state == QpState::kRts && (previous == QpState::kSqd || HasNewWork())) Wake();

@@ -28,6 +28,9 @@ class Endpoint final : public QpTransport, private CopyWaiter {
 
  private:
   void OnCopyFinished() override;
+  void OnSignatureError(const Dma& dma, const SignatureError& error) override {
+    qp_.NoteSignatureError(error, /*received=*/!requester_.Uses(dma));
+  }
   Handled Offer(const Path& path, const Burst& burst);
   void OnCongestionNotice();
   Turn NewTurn();

@@ -29,6 +29,9 @@ class Requester {
   bool Disconnect(Turn& turn);
   bool connected() const { return connection_.has_value(); }
 
+  void Reread() { sends_.Reread(); }
+
+  bool Uses(const Dma& dma) const { return &dma == &source_ || &dma == &sink_; }
   bool idle() const { return flights_.empty(); }
   Instant deadline() const { return deadline_; }
   Psn next_psn() const { return Psn(assigned_); }

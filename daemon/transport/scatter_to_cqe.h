@@ -14,7 +14,7 @@ inline bool LibraryCanPlace(const QueuePair& qp, const SgeList& sges, const Slic
   for (size_t index = 0; index < slices.size(); ++index) {
     const Sge& sge = entries[std::min(index, entries.size() - 1)];
     const Slice& slice = slices[index];
-    if (index < entries.size() && sge.address != 0 &&
+    if (index < entries.size() && sge.address != 0 && slice.region != nullptr &&
         slice.region->PieceAt(slice.offset, slice.length).address == ClientAddress{sge.address}) {
       continue;
     }

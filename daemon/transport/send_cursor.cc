@@ -43,8 +43,10 @@ bool SendCursor::Start(uint32_t depth, StartedRequest& started) {
              .position = position_,
              .slots = static_cast<uint16_t>(request.slots)};
   if (fault == Fault::kNone) {
-    // A fenced invalidation waits for all requests, since a retry of one would need its key again.
-    const uint32_t fenced = request.opcode == Opcode::kLocalInvalidate ? sending_count_ : fetching_;
+    // A fenced change of a key waits for all requests, since a retry of one would need it again.
+    const bool takes_key =
+        request.opcode == Opcode::kLocalInvalidate || request.opcode == Opcode::kConfigureKey;
+    const uint32_t fenced = takes_key ? sending_count_ : fetching_;
     // The card takes a depth of 0 as 1.
     if ((request.fence && fenced != 0) || (rule->fetches() && fetching_ >= std::max(depth, 1U))) {
       return false;

@@ -26,6 +26,8 @@ class SendCursor {
   explicit SendCursor(QueuePair& qp) : qp_(qp) {}
 
   void Rewind();
+  // The client may have changed requests that have yet to start.
+  void Reread() { sending_.position.reset(); }
 
   // Takes the next request, unless there is none, or it must wait for a fence or for one of the
   // `depth` places for READs and atomics. Each is later passed to Retire or Flush, in order.
@@ -77,7 +79,7 @@ class SendCursor {
   QueuePair& qp_;
   uint32_t position_ = 0;  // In the ring, of the first request that has not started.
   bool ring_broken_ = false;
-  Status injected_{};  // Of the request that has Fault::kInjected.
+  Status injected_{};                     // Of the request that has Fault::kInjected.
   const std::byte* scattered_ = nullptr;  // For the next completion.
   uint32_t fetching_ = 0;
   uint32_t sending_count_ = 0;  // Of RC requests that go to the peer, and have not completed.

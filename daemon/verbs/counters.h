@@ -61,6 +61,8 @@ struct DeviceCounters : PathCounters, QueueCounters {
   Counter cnps_received;
   Counter lost_events;
   Counter path_migrations;
+  Counter prefetches;
+  Counter signature_errors;
   std::array<Counter, static_cast<size_t>(Fault::kCount)> faults;
   std::vector<PortCounters> ports;
 };
@@ -105,6 +107,8 @@ inline constexpr CounterField<DeviceCounters> kCounterFields[] = {
     {"copied_bytes", &DeviceCounters::copied_bytes, "Registered bytes reached by system calls."},
     {"lost_events", &DeviceCounters::lost_events, "Events lost because a client never read them."},
     {"path_migrations", &DeviceCounters::path_migrations, "Moves of a QP to its alternate path."},
+    {"prefetches", &DeviceCounters::prefetches, "Ranges of on-demand regions that were advised."},
+    {"signature_errors", &DeviceCounters::signature_errors, "Signature errors that were reported."},
 };
 // clang-format on
 

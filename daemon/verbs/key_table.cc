@@ -2,16 +2,32 @@
 
 #include <algorithm>
 
+#include "daemon/verbs/indirect_key.h"
+
 namespace vrnic::daemon {
 namespace {
 
-Slice SliceOf(const Grant& grant, uint64_t address, uint64_t length) {
-  return {.region = grant.region,
-          .offset = grant.region_offset + (address - grant.iova),
-          .length = static_cast<uint32_t>(length)};
+Fault FollowRemotely(const IndirectKey& key, const Sge& range, Access wanted, Slice& slice) {
+  if (const auto flaw = key.FindFlaw(range.address, range.length, wanted != Access::kRemoteRead)) {
+    return flaw->fault == Fault::kLocalKeyNesting ? Fault::kRemoteKeyNesting
+                                                  : Fault::kRemoteKeyEntry;
+  }
+  if (wanted != Access::kRemoteAtomic) return Fault::kNone;
+  SliceList word;
+  if (key.signer() == nullptr) key.Resolve({slice.offset, slice.length}, word);
+  if (word.size() != 1) return Fault::kMisalignedAtomic;
+  slice = word.front();
+  return Fault::kNone;
 }
 
 }  // namespace
+
+Slice Grant::SliceAt(uint64_t address, uint64_t bytes) const {
+  return {.region = region,
+          .offset = region_offset + (address - iova),
+          .length = static_cast<uint32_t>(bytes),
+          .indirection = indirect};
+}
 
 void KeyTable::Add(Grant& grant) {
   // An odd step visits every tag, and keeps a key that is off by a little from being another's.
@@ -39,14 +55,14 @@ Fault KeyTable::TranslateLocal(const SgeList& sges, const std::byte* descriptor,
       continue;
     }
     const Grant* grant = FindByIndex(sge.key);
-    if (grant == nullptr || grant->key != sge.key || grant->owner->kind() != ObjectKind::kMr) {
-      return Fault::kLocalKeyUnknown;
+    const Fault fault = CheckLocal(grant, sge.key, address, bytes, wanted, domain);
+    if (fault != Fault::kNone) return fault;
+    if (grant->indirect != nullptr) [[unlikely]] {
+      if (const auto flaw = grant->indirect->FindFlaw(address, bytes, wanted != Access::kNone)) {
+        return flaw->fault == Fault::kLocalKeyNesting ? flaw->fault : Fault::kLocalKeyEntry;
+      }
     }
-    if (grant->domain != &domain) return Fault::kLocalKeyForeign;
-    if (grant->region == nullptr) return Fault::kLocalKeyInvalid;
-    if (!Includes(grant->access, wanted)) return Fault::kLocalNotPermitted;
-    if (!grant->Covers(address, bytes)) return Fault::kLocalOutOfBounds;
-    slices.push_back(SliceOf(*grant, address, bytes));
+    slices.push_back(grant->SliceAt(address, bytes));
   }
   return Fault::kNone;
 }
@@ -55,7 +71,7 @@ Fault KeyTable::TranslateRemote(const Sge& range, Access wanted, const Protectio
                                 Qpn qp, Slice& slice) const {
   const Grant* grant = FindByIndex(range.key);
   if (grant == nullptr || grant->key != range.key) return Fault::kRemoteKeyUnknown;
-  if (grant->region == nullptr) return Fault::kRemoteKeyInvalid;
+  if (!grant->valid()) return Fault::kRemoteKeyInvalid;
   if (grant->domain != &domain || (grant->only_qp != Qpn{} && grant->only_qp != qp)) {
     return Fault::kRemoteKeyForeign;
   }
@@ -63,8 +79,10 @@ Fault KeyTable::TranslateRemote(const Sge& range, Access wanted, const Protectio
   if (!grant->Covers(range.address, range.length)) {
     return grant->Covers(range.address, 0) ? Fault::kRemoteOutOfBounds : Fault::kRemoteBadAddress;
   }
-  slice = SliceOf(*grant, range.address, range.length);
-  return Fault::kNone;
+  slice = grant->SliceAt(range.address, range.length);
+  if (grant->indirect == nullptr) [[likely]]
+    return Fault::kNone;
+  return FollowRemotely(*grant->indirect, range, wanted, slice);
 }
 
 }  // namespace vrnic::daemon

@@ -10,6 +10,8 @@
 
 namespace vrnic::daemon {
 
+class IndirectKey;
+
 // What a key grants.
 struct Grant {
   Object* owner = nullptr;  // A MemoryRegion or a MemoryWindow.
@@ -19,9 +21,13 @@ struct Grant {
   Access access{};
   uint64_t iova = 0;
   uint64_t length = 0;
-  const Region* region = nullptr;  // Null while the key is not valid.
+  // One of these is set while the key is valid.
+  const Region* region = nullptr;
+  const IndirectKey* indirect = nullptr;
   uint64_t region_offset = 0;
 
+  bool valid() const { return region != nullptr || indirect != nullptr; }
+  Slice SliceAt(uint64_t address, uint64_t bytes) const;
   bool Covers(uint64_t address, uint64_t bytes) const {
     return address >= iova && address - iova <= length && bytes <= length - (address - iova);
   }
@@ -35,6 +41,18 @@ class KeyTable {
 
   // Whatever the key's tag.
   Grant* FindByIndex(Key key) const { return grants_.Find(IndexOf(key)); }
+
+  // Whether `grant`, as found for `key`, allows a local access. It does not follow an indirect key.
+  static Fault CheckLocal(const Grant* grant, Key key, uint64_t address, uint64_t length,
+                          Access wanted, const ProtectionDomain& domain) {
+    if (grant == nullptr || grant->key != key || grant->owner->kind() != ObjectKind::kMr) {
+      return Fault::kLocalKeyUnknown;
+    }
+    if (grant->domain != &domain) return Fault::kLocalKeyForeign;
+    if (!grant->valid()) return Fault::kLocalKeyInvalid;
+    if (!Includes(grant->access, wanted)) return Fault::kLocalNotPermitted;
+    return grant->Covers(address, length) ? Fault::kNone : Fault::kLocalOutOfBounds;
+  }
 
   // Appends the slices for `length` bytes of a work request's buffers, from `offset` on. The list
   // must have that many. `descriptor` holds its inline bytes.

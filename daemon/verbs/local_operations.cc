@@ -2,6 +2,7 @@
 
 #include "daemon/verbs/device.h"
 #include "daemon/verbs/fast_region.h"
+#include "daemon/verbs/indirect_key.h"
 #include "daemon/verbs/memory_window.h"
 #include "daemon/verbs/queue_pair.h"
 
@@ -29,13 +30,26 @@ Fault InvalidateKey(const QueuePair& qp, Key key) {
   return Fault::kNone;
 }
 
+Fault ConfigureKey(const QueuePair& qp, const WorkRequest& request) {
+  KeyConfiguration configuration;
+  const Fault fault = qp.send_ring()->DecodeConfiguration(request, configuration);
+  if (fault != Fault::kNone) return fault;
+  return IndirectKey::Configure(qp.device().keys(), qp.domain(), std::move(configuration));
+}
+
 }  // namespace
 
 Fault PerformLocally(const QueuePair& qp, const WorkRequest& request) {
   switch (request.opcode) {
     case Opcode::kBindWindow:
       if (qp.switches().no_bind) return Fault::kSwitchedOff;
-      return MemoryWindow::Bind(qp, request.binding);
+      // On mlx5 only the key tells a bind from a list of one entry.
+      if (IndirectKey::Find(qp.device().keys(), request.binding.window) == nullptr) {
+        return MemoryWindow::Bind(qp, request.binding);
+      }
+      return ConfigureKey(qp, request);
+    case Opcode::kConfigureKey:
+      return ConfigureKey(qp, request);
     case Opcode::kRegister:
       if (qp.switches().no_fast_registration) return Fault::kSwitchedOff;
       return FastRegion::Register(qp.device().keys(), qp.domain(), request.binding);

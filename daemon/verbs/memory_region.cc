@@ -28,8 +28,8 @@ void MemoryRegion::Charge(uint64_t bytes) {
 
 absl::Status MemoryRegion::Reregister(const Spec& spec) {
   VRNIC_RETURN_IF_ERROR(context().Require(&Features::reregistration, "re-registration"));
-  if (source_ == Source::kAddressSpace || source_ == Source::kWorkRequest) {
-    return Error(EINVAL, "a DMA region or a fast-registration region cannot be re-registered");
+  if (source_ != Source::kRange && source_ != Source::kPageList) {
+    return Error(EINVAL, "only a region of a range or of a page list can be re-registered");
   }
   if (in_use()) return Error(EBUSY, "a window is still bound to the memory region");
   VRNIC_RETURN_IF_ERROR(Check(context(), spec));
@@ -39,7 +39,8 @@ absl::Status MemoryRegion::Reregister(const Spec& spec) {
 
 bool MemoryRegion::CanInvalidate() const {
   if (in_use() || source_ == Source::kAddressSpace) return false;
-  return source_ == Source::kWorkRequest || context().Has(&Features::stag_rules);
+  return source_ == Source::kWorkRequest || source_ == Source::kOtherKeys ||
+         context().Has(&Features::stag_rules);
 }
 
 std::vector<std::shared_ptr<Region>> MemoryRegion::Regions() const {
@@ -58,6 +59,15 @@ absl::Status MemoryRegion::Check(const Context& context, const Spec& spec) {
   }
   if (spec.source == Source::kPageList) {
     VRNIC_RETURN_IF_ERROR(context.Require(&Features::stag_rules, "registration from a page list"));
+  }
+  if (spec.source == Source::kDescriptor) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::dmabuf, "registration from a descriptor"));
+  }
+  if (Includes(spec.access, Access::kOnDemand)) {
+    VRNIC_RETURN_IF_ERROR(context.Require(&Features::on_demand_paging, "on-demand paging"));
+  }
+  if (Includes(spec.access, Access::kOnDemand) != spec.region->on_demand()) {
+    return Error(EINVAL, "on-demand paging is for a range, and changes only together with it");
   }
   if (Includes(spec.access, Access::kShielded)) {
     VRNIC_RETURN_IF_ERROR(context.Require(&Features::stag_rules, "shielded keys"));

@@ -18,6 +18,8 @@ class MemoryRegion : public Object {
     kPageList,
     kAddressSpace,  // The DMA MR.
     kWorkRequest,   // It is a FastRegion.
+    kDescriptor,
+    kOtherKeys,  // It is an IndirectKey.
   };
 
   struct Spec {
@@ -42,7 +44,10 @@ class MemoryRegion : public Object {
 
   bool CanInvalidate() const;
   // The memory stays, since the message that asks for this may itself lie in it.
-  void Invalidate() { grant_.region = nullptr; }
+  void Invalidate() {
+    grant_.region = nullptr;
+    grant_.indirect = nullptr;
+  }
 
   // All that the daemon may still touch for it, for Region::Retire once it is gone.
   virtual std::vector<std::shared_ptr<Region>> Regions() const;
@@ -57,6 +62,7 @@ class MemoryRegion : public Object {
   void Apply(const Spec& spec);
   // `key` differs only in its tag.
   void Retag(Key key) { grant_.key = key; }
+  Grant& mutable_grant() { return grant_; }
 
  private:
   Source source_{};

@@ -42,6 +42,7 @@ class Observer {
   virtual void OnDestroyed(const QueuePair& /*qp*/) {}
   // Once for each fault, as soon as it is known.
   virtual void OnFault(const QueuePair& /*qp*/, Fault /*fault*/, const Evidence& /*evidence*/) {}
+  virtual void OnSignatureError(const QueuePair& /*qp*/, const SignatureError& /*error*/) {}
   virtual void OnFlushed(const QueuePair& /*qp*/) {}
   // Its send queue has long been held up: by `wait`, or if that is null for want of an enable.
   virtual void OnStalled(const QueuePair& /*qp*/, const QueueMark* /*wait*/) {}

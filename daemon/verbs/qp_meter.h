@@ -65,6 +65,7 @@ class QpMeter {
   Fill Measure(const SendRing& ring, bool live) {
     return Fill::Of(ring.size(), live ? ring.Peek(retired_) : 0, high_water_);
   }
+  uint32_t retired() const { return retired_; }
   const QueueCounters& counters() const { return own_; }
   Instant last_active() const { return last_active_; }
 

@@ -273,6 +273,7 @@ void QueuePair::Apply(const QpChange& change) {
     notify_when_drained_ = change.notify_when_drained.value_or(false);
   } else if (state == QpState::kReset) {
     attributes_ = {};
+    pipelines_signatures_ = false;
     path_ = {};
     if (send_ring_ != nullptr) send_ring_->Rewind();
     receive_queue_.Rewind();

@@ -73,6 +73,8 @@ class QueuePair final : public Object {
     paused_ = paused;
     transport_->Wake();
   }
+  // From now until Reset, it stops in SQD after a signature error.
+  absl::Status PipelineSignatures();
   // For its device, when a port has changed.
   void FollowPort();
   void OnPortDown(uint8_t port);
@@ -108,6 +110,8 @@ class QueuePair final : public Object {
   void NoteDrop(Drop drop, uint32_t packets, const Evidence& evidence = {});
   void NoteRefusal(Fault fault, uint32_t packets, Evidence evidence);
   void NoteDrained();
+  // `received` if a request of the peer's has found it.
+  void NoteSignatureError(const SignatureError& error, bool received);
   void Raise(EventType type);
 
   // An XRC receive QP acts for the SRQ that a message names, until that message has ended.
@@ -210,6 +214,7 @@ class QueuePair final : public Object {
   bool paused_ = false;
   bool path_changed_ = false;
   bool migration_error_raised_ = false;
+  bool pipelines_signatures_ = false;
   bool draining_ = false;
   bool notify_when_drained_ = false;
   uint32_t user_index_;

@@ -13,6 +13,8 @@
 
 namespace vrnic::daemon {
 
+struct KeyConfiguration;
+
 struct RingMemory {
   RingView entries;
   SharedBytes record;  // Empty if the client gave none.
@@ -86,6 +88,11 @@ class SendRing : public WorkRing {
   // Decodes the request at `position`, which may take up to `posted` entries. Even a fault sets
   // the request's tag, slots and opcode.
   virtual Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const = 0;
+  // The rest of a decoded request that names an indirect key.
+  virtual Fault DecodeConfiguration(const WorkRequest& /*request*/,
+                                    KeyConfiguration& /*to*/) const {
+    return Fault::kUnsupportedOpcode;
+  }
   // Sees each completion of its requests before the CQ does. False keeps it from the CQ.
   virtual bool Retire(const Completion& /*completion*/) { return true; }
 

@@ -12,6 +12,8 @@
 
 namespace vrnic::daemon {
 
+struct SignatureError;
+
 struct Sge {
   uint64_t address;  // Of inline bytes: their offset in the descriptor.
   uint32_t length;
@@ -123,6 +125,8 @@ struct Completion {
   uint16_t source_lid = 0;
   uint8_t service_level = 0;
   const std::byte* data = nullptr;  // If set, the message itself, which has not been stored.
+  // If set, it is of no work request, and only reports this.
+  const SignatureError* signature_error = nullptr;
   // Filled in on the way to the ring.
   Qpn qp{};
   uint32_t user_index = 0;

@@ -125,8 +125,11 @@ struct MemoryNeed {
     kSameRange = 1 << 2,   // Take the range from what the object already holds in this role.
     kSameAccess = 1 << 3,  // Likewise kWritable.
     // With these the library chooses the address, and gives it in the role's only extent.
-    kInFile = 1 << 4,     // Room in the device's file, where addresses are offsets.
-    kInLibrary = 1 << 5,  // A word of the library's own.
+    kInFile = 1 << 4,        // Room in the device's file, where addresses are offsets.
+    kInLibrary = 1 << 5,     // A word of the library's own.
+    kInDescriptor = 1 << 6,  // A mapping of `named_fd`. The need's address is an offset in it.
+    // It need not be mapped, and is never moved. kSameAccess keeps this too.
+    kOnDemand = 1 << 7,
   };
   static constexpr uint32_t kRoles = 3;
 
@@ -198,6 +201,13 @@ struct NewQueue {
   uint64_t record = 0;
 };
 
+// If `advice` is not 0, the reply's pieces are not stored. Each has the 32-bit length of a range
+// whose pages the library is to fault in.
+struct Prefetch {
+  int32_t advice = 0;  // For madvise.
+  uint32_t must_succeed = 0;
+};
+
 struct AgentAnswer {
   int32_t error = 0;    // An errno, or 0.
   char text[256] = {};  // NUL-terminated. With an error, the reason.
@@ -218,6 +228,7 @@ struct AgentAnswer {
   FixedList<NewDescriptor, 1> descriptors;
   FixedList<uint32_t, 2 + kMaxPinnedWorkers> doorbell_tickets;  // The page, then the eventfds.
   NewQueue queue;
+  Prefetch prefetch;
   FixedList<ObjectId, 2> used_queues;  // The provider must have finished making these.
 };
 

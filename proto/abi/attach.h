@@ -47,6 +47,7 @@ enum HelloDescriptor : uint32_t {
   // Fresh UDP sockets there. With `wire` on, those of a namespace's first client carry its RoCEv2.
   kHelloUdpIpv4 = 1 << 4,
   kHelloUdpIpv6 = 1 << 5,
+  kHelloMappings = 1 << 6,  // /proc/self/maps. On-demand paging needs it, and kHelloMemory.
 };
 
 inline constexpr size_t kMaxSegments = 64;                      // Per client.

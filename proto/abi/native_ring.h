@@ -66,6 +66,8 @@ struct NativeMasks {
 // kBindWindow has one SGE, which names the region and the range to expose.
 // kRegister has one SGE, with the iova and the length. The first byte has the iova's offset in the
 // first page of the region's page list, which is read when the request runs.
+// kConfigureKey has the entries of an indirect key as its SGEs. If `swap_or_add` is not 0 they are
+// a pattern that repeats so often, and the upper half of each length is the entry's stride.
 struct NativeSend {
   uint64_t id;
   Opcode opcode;

@@ -53,6 +53,7 @@ enum class Access : uint32_t {
   kRemoteAtomic = 1 << 3,
   kBindWindow = 1 << 4,
   kZeroBased = 1 << 5,
+  kOnDemand = 1 << 6,   // The region has whatever is mapped at its addresses when they are used.
   kShielded = 1 << 16,  // No peer may invalidate the key. Has no counterpart in Linux.
 };
 
@@ -84,6 +85,9 @@ enum class Opcode : uint8_t {
   kWait = 129,
   kEnableSends = 130,
   kEnableReceives = 131,
+  // These are of indirect keys, and have none either.
+  kConfigureKey = 140,
+  kResetSignature = 141,
 };
 
 // What a SEND or a WRITE can make of its bytes, which are then operands in host byte order. Linux
@@ -171,6 +175,9 @@ constexpr uint64_t PagesSpanned(uint64_t address, uint64_t length) {
   return (length - 1) / kPageBytes +
          (address % kPageBytes + (length - 1) % kPageBytes) / kPageBytes + 1;
 }
+
+// Through how many indirect keys an access may lead.
+inline constexpr uint32_t kMaxKeyIndirection = 4;
 
 // A UD receive buffer starts with this much room for the packet's network header.
 inline constexpr uint32_t kGrhBytes = 40;

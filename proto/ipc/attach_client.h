@@ -42,8 +42,9 @@ inline abi::AttachReply SayHello(int socket, int memory) {
   const UniqueFd routes(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
   const UniqueFd ipv4(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const UniqueFd ipv6(::socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  const int offered[] = {memory,       process.get(), network.get(),
-                         routes.get(), ipv4.get(),    ipv6.get()};
+  const UniqueFd mappings(open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
+  const int offered[] = {memory,     process.get(), network.get(), routes.get(),
+                         ipv4.get(), ipv6.get(),    mappings.get()};
 
   abi::AttachRequest request{.verb = abi::AttachVerb::kHello,
                              .pid = static_cast<uint32_t>(getpid())};

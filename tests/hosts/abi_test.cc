@@ -85,7 +85,7 @@ class Abi : public testing::Test {
 
 TEST_F(Abi, ContextComesFirstAndOnce) {
   EXPECT_EQ(QueryPort(AddressOf(&port_)), EINVAL);
-  EXPECT_EQ(GetContext(MLX5_IB_ALLOC_UCTX_DEVX), EOPNOTSUPP);
+  EXPECT_EQ(GetContext(MLX5_IB_ALLOC_UCTX_DEVX << 1), EOPNOTSUPP);
   EXPECT_EQ(GetContext(), 0);
   EXPECT_EQ(GetContext(), EINVAL);
   EXPECT_EQ(QueryPort(AddressOf(&port_)), 0);

@@ -1,3 +1,4 @@
+#include "daemon/formats/mlx5/key_update.h"
 #include "daemon/formats/mlx5/rings.h"
 
 namespace vrnic::daemon::mlx5 {
@@ -39,6 +40,12 @@ CqeRing::CqeRing(RingView entries, RecordWord consumed, RecordWord arm)
 }
 
 void CqeRing::Write(uint32_t produced, const Completion& completion) {
+  if (completion.signature_error != nullptr) [[unlikely]] {
+    mlx5_cqe64 report = SignatureErrorCqe(*completion.signature_error, completion.qp);
+    report.op_own |= OwnerBit(produced);
+    Flush();
+    return entries_.Publish(produced, report);
+  }
   constexpr uint8_t kSolicitedBit = 1 << 1;
   mlx5_cqe64 cqe;
   memset(&cqe, 0, sizeof cqe);

@@ -28,9 +28,11 @@ inline constexpr Coding<Opcode> kOpcodes[] = {
     {0x0f, Opcode::kWait},
     {0x17, Opcode::kEnableSends},
     {0x16, Opcode::kEnableReceives},
-    // One opcode does both. Its segments tell which.
+    {MLX5_OPCODE_SET_PSV, Opcode::kResetSignature},
+    // One opcode does all three. Its segments tell which.
     {MLX5_OPCODE_UMR, Opcode::kBindWindow},
     {MLX5_OPCODE_UMR, Opcode::kLocalInvalidate},
+    {MLX5_OPCODE_UMR, Opcode::kConfigureKey},
 };
 
 inline Sge ToSge(const mlx5_wqe_data_seg& segment) {
@@ -47,6 +49,7 @@ class SendQueueRing final : public SendRing {
         link_(link) {}
 
   Fault Decode(uint32_t position, uint32_t posted, WorkRequest& request) const override;
+  Fault DecodeConfiguration(const WorkRequest& request, KeyConfiguration& to) const override;
   bool ExpectSignatures() override { return signed_ = true; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "daemon/formats/descriptor_reader.h"
 #include "daemon/formats/masked_atomic.h"
+#include "daemon/formats/mlx5/key_update.h"
 #include "daemon/formats/mlx5/rings.h"
 
 namespace vrnic::daemon::mlx5 {
@@ -52,45 +53,11 @@ void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& reque
 void DecodeDestination(DescriptorReader& reader, QpType type, LinkLayer link,
                        WorkRequest& request) {
   const Opcode opcode = request.opcode;
-  if (opcode == Opcode::kNop || opcode == Opcode::kBindWindow) return;
+  if (opcode == Opcode::kNop || opcode == Opcode::kBindWindow || opcode == Opcode::kResetSignature)
+    return;
   if (type == QpType::kDci) return DecodeDatagram(reader, link, request);
   request.remote_srq = be32toh(reader.Peek<uint32_t>()) & kMask24;
   reader.Skip(kSegmentBytes);
-}
-
-Access WindowAccess(const mlx5_wqe_mkey_context_seg& context) {
-  const auto when = [&](int bit, Access access) {
-    return (context.access_flags & bit) != 0 ? access : Access::kNone;
-  };
-  return when(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ, Access::kRemoteRead) |
-         when(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE, Access::kRemoteWrite) |
-         when(MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_ATOMIC, Access::kRemoteAtomic);
-}
-
-// A UMR request rewrites the context of the key in its control segment.
-Fault DecodeKeyUpdate(DescriptorReader& reader, WorkRequest& request) {
-  const auto control = reader.Take<mlx5_wqe_umr_ctrl_seg>();
-  const auto context = reader.Take<mlx5_wqe_mkey_context_seg>();
-  if ((control.flags & MLX5_WQE_UMR_CTRL_FLAG_INLINE) == 0) return Fault::kUnsupportedOpcode;
-  const auto tag = static_cast<uint8_t>(be32toh(context.qpn_mkey));
-  request.binding = {.window = MakeKey(IndexOf(request.invalidate), tag)};
-  if ((context.free & MLX5_WQE_MKEY_CONTEXT_FREE) != 0) {
-    // Only a type 2 window has a QP to clear. Freeing one of type 1 is a bind of no bytes.
-    if ((be64toh(control.mkey_mask) & MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN) != 0) {
-      request.opcode = Opcode::kLocalInvalidate;
-    }
-  } else {
-    const auto target = reader.Take<mlx5_wqe_umr_klm_seg>();
-    const bool zero_based = context.start_addr != target.address;
-    if ((zero_based && context.start_addr != 0) ||
-        be64toh(context.len) != be32toh(target.byte_count)) {
-      return Fault::kUnsupportedOpcode;
-    }
-    request.binding.access = WindowAccess(context) | (zero_based ? Access::kZeroBased : Access{});
-    request.binding.range = {be64toh(target.address), be32toh(target.byte_count),
-                             Key{be32toh(target.mkey)}};
-  }
-  return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
 }
 
 // Inline segments and pointers may be mixed.
@@ -178,11 +145,13 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
     DecodeDestination(reader, type_, link_, request);
   switch (request.opcode) {
     case Opcode::kNop:
+    case Opcode::kResetSignature:  // Each block starts afresh from what its key was given.
       return Fault::kNone;
     case Opcode::kRegister:
       return Fault::kUnsupportedOpcode;
     case Opcode::kBindWindow:
     case Opcode::kLocalInvalidate:
+    case Opcode::kConfigureKey:
       return DecodeKeyUpdate(reader, request);
     case Opcode::kWrite:
     case Opcode::kWriteWithImmediate:

@@ -2,6 +2,7 @@
 
 #include "daemon/formats/descriptor_reader.h"
 #include "daemon/formats/formats.h"
+#include "daemon/verbs/key_configuration.h"
 #include "proto/abi/native_ring.h"
 #include "proto/ipc/status.h"
 
@@ -87,6 +88,30 @@ class Sends final : public SendRing {
                                                                   : fault;
     }
     return reader.overran() ? Fault::kMalformedDescriptor : Fault::kNone;
+  }
+
+  Fault DecodeConfiguration(const WorkRequest& request, KeyConfiguration& to) const override {
+    if (request.opcode != Opcode::kConfigureKey) return Fault::kBindUnknownKey;
+    if (request.sges.has_inline()) return Fault::kMalformedDescriptor;
+    if (request.swap_or_add > UINT32_MAX) return Fault::kConfigureLength;
+    KeyLayout layout;
+    if (request.swap_or_add != 0) layout.repeats = request.swap_or_add;
+    uint64_t period = 0;
+    for (const Sge& sge : request.sges.entries()) {
+      layout.entries.push_back(
+          layout.repeats ? KeyEntry{sge.address, sge.length & 0xffff, sge.key, sge.length >> 16}
+                         : KeyEntry{sge.address, sge.length, sge.key});
+      period += layout.entries.back().length;
+    }
+    to = {.key = request.invalidate,
+          .tag = static_cast<uint8_t>(request.invalidate),
+          .valid = true,
+          .changed_access = Access::kLocalWrite | Access::kRemoteRead | Access::kRemoteWrite |
+                            Access::kRemoteAtomic,
+          .access = DescriptorReader(request.descriptor).Peek<abi::NativeSend>().window_access,
+          .length = period * layout.repeats.value_or(1),
+          .layout = layout};
+    return Fault::kNone;
   }
 
  private:

@@ -21,6 +21,7 @@ constexpr AccessField kAccessFields[] = {
     {vrnic::Access::kBindWindow, &Access::bind_window, &Access::set_bind_window},
     {vrnic::Access::kZeroBased, &Access::zero_based, &Access::set_zero_based},
     {vrnic::Access::kShielded, &Access::shielded, &Access::set_shielded},
+    {vrnic::Access::kOnDemand, &Access::on_demand, &Access::set_on_demand},
 };
 
 }  // namespace
