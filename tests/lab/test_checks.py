@@ -41,6 +41,7 @@ CASES = [
     ("never_signal", MODELS, NOTHING_SIGNALLED),
     ("never_signal_extended", MLX5, NOTHING_SIGNALLED),
     ("mtus_differ", ROCE, r"error \[mtu_mismatch\] QP 0x\w+ has path MTU 1024, and its peer, QP 0x\w+ on \w+, has path MTU 512"),
+    ("receive_at_an_iova", MLX5, r"error \[scatter_astray\] QP 0x\w+ has scatter to CQE on, .* pointer 0x100000, .*"),
     ("reuse_early", MODELS, CHANGED),
     ("reuse_early_extended", MLX5, CHANGED),
     ("receive_twice", MODELS, TWICE),

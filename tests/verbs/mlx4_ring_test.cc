@@ -2,6 +2,7 @@
 #include <endian.h>
 #include <infiniband/mlx4dv.h>
 
+#include <cstring>
 #include <random>
 
 #include "tests/verbs/fixture/links.h"
@@ -104,6 +105,31 @@ TEST_F(Mlx4Rings, RequestMayAskForNoCompletionInError) {
       [](mlx4_wqe_ctrl_seg& control) { control.owner_opcode |= htobe32(kMlx4NoErrorCompletion); });
   EXPECT_THAT(sender.NextSend(), Flushes(2));
   EXPECT_EQ(sender.state(), IBV_QPS_ERR);
+}
+
+TEST_F(Mlx4Rings, MaskedAtomicsChangeOnlyTheirFields) {
+  const Region result = near().Register(8);
+  const Region target = far().Register(8);
+  // Puts `operands` in the place of an ordinary atomic's, which follow the remote address.
+  const auto run = [&](uint32_t opcode, std::initializer_list<uint64_t> operands) {
+    auto [sender, receiver] = ConnectedPair();
+    PostEdited(sender, {FetchAdd(result.All(), target.At(0), 0)}, [&](mlx4_wqe_ctrl_seg& control) {
+      auto* words = reinterpret_cast<uint64_t*>(&control + 2);
+      std::memmove(words + operands.size(), words + 2, sizeof(mlx4_wqe_data_seg));
+      for (const uint64_t operand : operands) *words++ = htobe64(operand);
+      control.owner_opcode ^= htobe32(MLX4_OPCODE_ATOMIC_FA ^ opcode);
+      control.fence_size = 3 + operands.size() / 2;
+    });
+    EXPECT_THAT(sender.NextSend(), Succeeded());
+    return result.word(0);
+  };
+  target.word(0) = 0x1234'5678'ffff'ffff;
+
+  EXPECT_EQ(run(MLX4_OPCODE_MASKED_ATOMIC_FA, {0x1'0000'0003, 0x8000'0000}), 0x1234'5678'ffff'ffff);
+  // Swap, compare, swap mask, compare mask.
+  EXPECT_EQ(run(MLX4_OPCODE_MASKED_ATOMIC_CS, {0xabcd, 0x7702, 0xff00, 0xff}),
+            0x1234'5679'0000'0002);
+  EXPECT_EQ(target.word(0), 0x1234'5679'0000'ab02);
 }
 
 TEST_F(Mlx4Rings, MalformedDescriptorFailsItsOwnQueue) {

@@ -1,109 +1,13 @@
 // Programs that write mlx5 descriptors themselves, well or badly. They make no call that vrnic
 // could see, so the daemon has to find their work.
-#include <endian.h>
-#include <infiniband/mlx5dv.h>
-
-#include <atomic>
 #include <cstring>
 #include <random>
 
 #include "tests/verbs/fixture/links.h"
+#include "tests/verbs/fixture/mlx5_rings.h"
 
 namespace vrnic::test {
 namespace {
-
-template <typename Segment>
-Bytes BytesOf(const Segment& segment) {
-  const auto* start = reinterpret_cast<const uint8_t*>(&segment);
-  return {start, start + sizeof segment};
-}
-
-Bytes PointerSegment(const ibv_sge& piece) {
-  return BytesOf(
-      mlx5_wqe_data_seg{htobe32(piece.length), htobe32(piece.lkey), htobe64(piece.addr)});
-}
-
-Bytes RemoteSegment(const Remote& remote) {
-  return BytesOf(mlx5_wqe_raddr_seg{htobe64(remote.address), htobe32(remote.key)});
-}
-
-Bytes InlineSegment(const Bytes& data, uint32_t claimed_length) {
-  Bytes segment = BytesOf(htobe32(claimed_length | MLX5_INLINE_SEG)) + data;
-  segment.resize((segment.size() + 15) / 16 * 16);
-  return segment;
-}
-
-void Publish(__be32& word, uint32_t value) {
-  std::atomic_ref(word).store(htobe32(value), std::memory_order_release);
-}
-
-// An endpoint's send queue and its CQ, driven as UCX drives them.
-class DirectQueue {
- public:
-  explicit DirectQueue(const Endpoint& endpoint) : number_(endpoint.number()) {
-    mlx5dv_obj objects = {.qp = {endpoint.qp(), &qp_}, .cq = {endpoint.send_cq().get(), &cq_}};
-    Must(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ), "mlx5dv_init_obj");
-  }
-
-  const mlx5dv_qp& qp() const { return qp_; }
-  const mlx5dv_cq& cq() const { return cq_; }
-
-  // Returns the descriptor's index. `units` overrides its size, which counts 16 bytes.
-  uint16_t Post(uint8_t opcode, const Bytes& segments, std::optional<uint8_t> units = {}) {
-    mlx5_wqe_ctrl_seg control = {};
-    mlx5dv_set_ctrl_seg(&control, produced_, opcode, 0, number_, MLX5_WQE_CTRL_CQ_UPDATE,
-                        units.value_or(1 + segments.size() / 16), 0, 0);
-    const Bytes descriptor = BytesOf(control) + segments;
-    const size_t ring_bytes = qp_.sq.wqe_cnt * qp_.sq.stride;
-    for (size_t i = 0; i < descriptor.size(); ++i) {
-      static_cast<uint8_t*>(qp_.sq.buf)[(produced_ * qp_.sq.stride + i) % ring_bytes] =
-          descriptor[i];
-    }
-    const uint16_t index = produced_;
-    produced_ += (descriptor.size() + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB;
-    Publish(qp_.dbrec[MLX5_SND_DBR], produced_);
-    std::memcpy(qp_.bf.reg, &control, sizeof(uint64_t));
-    return index;
-  }
-
-  mlx5_cqe64 NextCqe() {
-    auto* const entry = static_cast<mlx5_cqe64*>(cq_.buf) + consumed_ % cq_.cqe_cnt;
-    const bool written = Eventually([&] {
-      const uint8_t op_own = std::atomic_ref(entry->op_own).load(std::memory_order_acquire);
-      return op_own >> 4 != MLX5_CQE_INVALID &&
-             (op_own & MLX5_CQE_OWNER_MASK) == consumed_ / cq_.cqe_cnt % 2;
-    });
-    Must(written ? 0 : ETIMEDOUT, "waiting for a CQE");
-    const mlx5_cqe64 copy = *entry;
-    Publish(cq_.dbrec[kConsumerWord], ++consumed_);
-    return copy;
-  }
-
-  // 0 for a success.
-  int NextSyndrome() {
-    mlx5_cqe64 cqe = NextCqe();
-    if (mlx5dv_get_cqe_opcode(&cqe) == MLX5_CQE_REQ) return 0;
-    EXPECT_EQ(mlx5dv_get_cqe_opcode(&cqe), MLX5_CQE_REQ_ERR);
-    return BytesOf(cqe)[offsetof(mlx5_err_cqe, syndrome)];
-  }
-
-  void Arm(uint32_t events_so_far) {
-    const uint32_t request = events_so_far % 4 << 28 | MLX5_CQ_DB_REQ_NOT | consumed_;
-    Publish(cq_.dbrec[kArmWord], request);
-    const uint64_t doorbell = htobe64(uint64_t{request} << 32 | cq_.cqn);
-    std::memcpy(static_cast<uint8_t*>(cq_.cq_uar) + MLX5_CQ_DOORBELL, &doorbell, sizeof doorbell);
-  }
-
-  static constexpr int kConsumerWord = 0;
-  static constexpr int kArmWord = 1;
-
- private:
-  uint32_t number_;
-  mlx5dv_qp qp_ = {};
-  mlx5dv_cq cq_ = {};
-  uint16_t produced_ = 0;
-  uint32_t consumed_ = 0;
-};
 
 TEST_P(EveryLink, HandWrittenSendIsFoundAndCompletedInTheCardsFormat) {
   SKIP_UNLESS(Feature::kMlx5Rings);
@@ -227,7 +131,7 @@ TEST_F(OneDevice, MalformedDescriptorFailsItsOwnQueue) {
     SCOPED_TRACE(descriptor.flaw);
     auto [sender, receiver] = ConnectedPair();
     DirectQueue queue(sender);
-    queue.Post(descriptor.opcode, descriptor.segments, descriptor.units);
+    queue.Post(descriptor.opcode, descriptor.segments, {.units = descriptor.units});
     EXPECT_EQ(queue.NextSyndrome(), MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
     EXPECT_EQ(sender.state(), IBV_QPS_ERR);
     EXPECT_EQ(receiver.state(), IBV_QPS_RTS);
@@ -272,9 +176,13 @@ TEST_F(OneDevice, SrqLinkThatLeavesTheRingHarmsNoOtherQueue) {
 
 TEST_F(OneDevice, RandomBytesInEveryRingHarmNoOtherQueue) {
   SKIP_UNLESS(Feature::kMlx5Rings);
-  constexpr uint8_t kOpcodes[] = {MLX5_OPCODE_SEND,      MLX5_OPCODE_SEND_INVAL,
-                                  MLX5_OPCODE_RDMA_READ, MLX5_OPCODE_RDMA_WRITE_IMM,
-                                  MLX5_OPCODE_ATOMIC_CS, MLX5_OPCODE_UMR};
+  constexpr uint8_t kOpcodes[] = {MLX5_OPCODE_SEND,
+                                  MLX5_OPCODE_SEND_INVAL,
+                                  MLX5_OPCODE_RDMA_READ,
+                                  MLX5_OPCODE_RDMA_WRITE_IMM,
+                                  MLX5_OPCODE_ATOMIC_CS,
+                                  MLX5_OPCODE_UMR,
+                                  MLX5_OPCODE_ATOMIC_MASKED_CS};
   const Pair bystanders = ConnectedPair();
   const Region unnamed = far().Register(kPage);
   std::mt19937 random(1);
@@ -286,8 +194,8 @@ TEST_F(OneDevice, RandomBytesInEveryRingHarmNoOtherQueue) {
     const Bytes receives = Noise(rings.rq.wqe_cnt * rings.rq.stride);
     std::memcpy(rings.rq.buf, receives.data(), receives.size());
     Publish(rings.dbrec[MLX5_RCV_DBR], random() % rings.rq.wqe_cnt);
-    if (i % 4 == 0) Publish(queue.cq().dbrec[DirectQueue::kConsumerWord], random());
-    if (i % 4 == 1) Publish(queue.cq().dbrec[DirectQueue::kArmWord], random());
+    if (i % 4 == 0) Publish(queue.cq().dbrec[DirectCq::kConsumerWord], random());
+    if (i % 4 == 1) Publish(queue.cq().dbrec[DirectCq::kArmWord], random());
     queue.Post(kOpcodes[i % std::size(kOpcodes)], Noise(16 * (3 + random() % 12)));
     if (i % 2 == 0) pair.far.Post(Send({unnamed.Piece(0, 64)}));
   }

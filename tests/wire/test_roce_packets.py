@@ -31,7 +31,7 @@ class Packets(network.TestCase):
         peer.send(packet(flags=0x41))
         peer.send(packet(rest=b"odd"))
         peer.send(packet(ACKNOWLEDGE, b"\x7f\0\0\0"))
-        peer.send(packet(0x1F))
+        peer.send(packet(0x1B))
         peer.send(packet(0xA4))
         peer.send(packet(pkey=0x8001))
         peer.send(packet(qp=0xABCDEF))

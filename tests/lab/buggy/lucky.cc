@@ -40,6 +40,17 @@ void ReceiveTwice(const Options& options) {
   pair.b.Receive(pair.b.Piece(64), 4);
 }
 
+void ReceiveAtAnIova(const Options& options) {
+  constexpr uint64_t kIova = 0x10'0000;
+  Pair pair(options);
+  ibv_mr* alias = ibv_reg_mr_iova(pair.b.pd, pair.b.bytes, kBytes, kIova, kEverything);
+  Must(alias != nullptr, "ibv_reg_mr_iova");
+  pair.b.Receive({kIova, 8, alias->lkey});
+  pair.a.Run(pair.a.Request(IBV_WR_SEND, pair.b), pair.a.Piece(8));
+  pair.b.Next();
+  ibv_dereg_mr(alias);
+}
+
 // Everything that the checks look for, each at the moment when it has become right.
 void BeCareful(const Options& options) {
   Pair pair(options);
@@ -73,6 +84,7 @@ constexpr Program kLuckyPrograms[] = {
     {"never_signal", [] { NeverSignal({}); }},
     {"never_signal_extended", [] { NeverSignal(kExtended); }},
     {"mtus_differ", [] { const Pair pair({.mtu = IBV_MTU_512}, {}); }},
+    {"receive_at_an_iova", [] { ReceiveAtAnIova({}); }},
     {"reuse_early", [] { During({}, Scribble, 3); }},
     {"reuse_early_extended", [] { During(kExtended, Scribble, 3); }},
     {"receive_twice", [] { ReceiveTwice({}); }},
