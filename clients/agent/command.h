@@ -42,6 +42,11 @@ class Command {
   T Request() const {
     return Decode<T>(buffers_.request);
   }
+  // What follows a request of variable length, which the table says is at least this long.
+  template <typename T>
+  Bytes RequestAfter() const {
+    return buffers_.request.subspan(sizeof(T));
+  }
   template <typename T>
   T ProviderRequest() const {
     return Decode<T>(buffers_.provider_request);

@@ -20,6 +20,12 @@ constexpr CommandEntry Extended(uint32_t number, absl::Status (*handler)(Command
           sizeof(Request)};
 }
 
+// Its request ends with a list.
+constexpr CommandEntry OpenEnded(CommandEntry entry) {
+  entry.newest_request_bytes = UINT32_MAX;
+  return entry;
+}
+
 // clang-format off
 constexpr CommandEntry kCommands[] = {
     Plain<ib_uverbs_get_context, ib_uverbs_get_context_resp>(
@@ -73,6 +79,20 @@ constexpr CommandEntry kCommands[] = {
         sizeof(ib_uverbs_ex_create_qp_resp), offsetof(ib_uverbs_ex_create_qp, create_flags)),
     Extended<ib_uverbs_ex_modify_qp>(IB_USER_VERBS_EX_CMD_MODIFY_QP, ModifyQpExtended,
         sizeof(ib_uverbs_ex_modify_qp_resp), sizeof(ib_uverbs_modify_qp)),
+
+    OpenEnded(Extended<ib_uverbs_create_flow>(IB_USER_VERBS_EX_CMD_CREATE_FLOW, CreateFlow,
+        sizeof(ib_uverbs_create_flow_resp))),
+    Extended<ib_uverbs_destroy_flow>(IB_USER_VERBS_EX_CMD_DESTROY_FLOW, DestroyFlow, 0),
+    Extended<ib_uverbs_ex_create_wq>(IB_USER_VERBS_EX_CMD_CREATE_WQ, CreateWq,
+        sizeof(ib_uverbs_ex_create_wq_resp), offsetof(ib_uverbs_ex_create_wq, create_flags)),
+    Extended<ib_uverbs_ex_modify_wq>(IB_USER_VERBS_EX_CMD_MODIFY_WQ, ModifyWq, 0,
+        offsetof(ib_uverbs_ex_modify_wq, flags)),
+    Extended<ib_uverbs_ex_destroy_wq>(IB_USER_VERBS_EX_CMD_DESTROY_WQ, DestroyWq,
+        sizeof(ib_uverbs_ex_destroy_wq_resp)),
+    OpenEnded(Extended<ib_uverbs_ex_create_rwq_ind_table>(IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL,
+        CreateIndirectionTable, sizeof(ib_uverbs_ex_create_rwq_ind_table_resp))),
+    Extended<ib_uverbs_ex_destroy_rwq_ind_table>(IB_USER_VERBS_EX_CMD_DESTROY_RWQ_IND_TBL,
+        DestroyIndirectionTable, 0),
 };
 // clang-format on
 

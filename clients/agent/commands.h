@@ -75,4 +75,16 @@ absl::Status CloseXrcDomain(Command& command);
 absl::Status CreateXrcQp(Command& command, uint32_t domain, uint64_t object);
 absl::Status OpenQp(Command& command);
 
+// flow_commands.cc
+absl::Status CreateFlow(Command& command);
+absl::Status DestroyFlow(Command& command);
+
+// rss_commands.cc
+absl::Status CreateWq(Command& command);
+absl::Status ModifyWq(Command& command);
+absl::Status DestroyWq(Command& command);
+absl::Status CreateIndirectionTable(Command& command);
+absl::Status DestroyIndirectionTable(Command& command);
+absl::Status CreateRssQp(Command& command, const ib_uverbs_ex_create_qp& given);
+
 }  // namespace vrnic::agent

@@ -39,6 +39,8 @@ uint32_t CapabilityFlags(const v1::Device& device) {
   }
   if (HasFeature(device, v1::FEATURE_PATH_MIGRATION)) flags |= IBV_DEVICE_AUTO_PATH_MIG;
   if (HasFeature(device, v1::FEATURE_XRC)) flags |= IBV_DEVICE_XRC;
+  if (HasFeature(device, v1::FEATURE_CHECKSUM_OFFLOAD)) flags |= IBV_DEVICE_RAW_IP_CSUM;
+  if (HasFeature(device, v1::FEATURE_FLOW_STEERING)) flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
   if (device.limits().pkey_table_length() != 0) flags |= IBV_DEVICE_BAD_PKEY_CNTR;
   return flags;
 }

@@ -70,7 +70,16 @@ absl::Status QueryDeviceExtended(Command& command) {
   const Paging paging = PagingOf(device);
   response.odp_caps = {paging.general, {paging.rc, paging.uc, paging.ud}};
   response.xrc_odp_caps = paging.xrc;
-  command.provider().AnswerDevice(command);
+  if (const uint32_t types = RawPacketQpsWith(device, v1::FEATURE_RSS); types != 0) {
+    const v1::Limits& limits = device.limits();
+    response.rss_caps = {types, limits.max_indirection_tables(),
+                         limits.max_indirection_table_size()};
+    response.max_wq_type_rq = limits.max_qp();
+  }
+  if (HasFeature(device, v1::FEATURE_CHECKSUM_OFFLOAD)) {
+    response.raw_packet_caps = IB_UVERBS_RAW_PACKET_CAP_IP_CSUM;
+  }
+  command.provider().AnswerDevice(command, device, response);
   return command.Respond(response);
 }
 

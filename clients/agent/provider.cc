@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "clients/agent/device_attributes.h"
 #include "proto/abi/verbs.h"
 
 namespace vrnic::agent {
@@ -41,7 +42,9 @@ absl::Status QueueLayout::Share(Command& command) const {
   if (LiesOutside(ring.record, buffer)) {
     VRNIC_RETURN_IF_ERROR(ShareRecord(command, kRecordRole, ring.record));
   }
-  if (allocate_extra) {
+  if (second_buffer.length != 0) {
+    command.Need(kExtraRole, second_buffer, kRingNeed);
+  } else if (allocate_extra) {
     command.Need(kExtraRole, ring.extra, abi::MemoryNeed::kInLibrary | kRingNeed);
   } else if (LiesOutside(ring.extra, buffer)) {
     command.Need(kExtraRole, ring.extra, kRingNeed);
@@ -64,6 +67,26 @@ absl::StatusOr<QueueLayout> Provider::SrqLayout(const Command& /*command*/, uint
 
 absl::StatusOr<v1::QpType> Provider::DriverQpType(const Command& /*command*/) const {
   return Error(EOPNOTSUPP, "the %s driver has no QP types of its own", std::string(name()));
+}
+
+absl::StatusOr<QueueLayout> Provider::WqLayout(const Command& /*command*/,
+                                               const ib_uverbs_ex_create_wq& /*given*/,
+                                               v1::CreateQpRequest& /*wq*/) const {
+  return Error(EOPNOTSUPP, "this card has no work queues");
+}
+
+absl::Status Provider::ReadRss(const Command& /*command*/, v1::EthernetOptions& /*options*/) const {
+  return Error(EOPNOTSUPP, "this card has no RSS");
+}
+
+uint32_t RawPacketQpsWith(const v1::Device& device, v1::Feature feature) {
+  return HasFeature(device, feature) ? 1U << static_cast<int>(QpType::kRawPacket) : 0;
+}
+
+void DescribeRss(uint8_t function, uint64_t fields, std::span<const uint8_t> key, v1::Rss& rss) {
+  if (function == kToeplitzFunction) rss.set_function(v1::Rss::FUNCTION_TOEPLITZ);
+  rss.set_fields(std::min<uint64_t>(fields, UINT32_MAX));
+  rss.set_key(key.data(), key.size());
 }
 
 absl::StatusOr<const Provider*> FindProvider(uint32_t driver) {

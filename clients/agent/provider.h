@@ -44,6 +44,7 @@ struct QueueLayout {
   absl::Status Share(Command& command) const;
 
   Range buffer;             // Has the rings.
+  Range second_buffer;      // Takes the place of the one thing more.
   RingLayout ring;          // For a QP, the send ring.
   RingLayout receive_ring;  // Only for a QP.
   uint32_t user_index = 0;
@@ -93,6 +94,10 @@ class Provider {
   // Which QP an IBV_QPT_DRIVER is.
   virtual absl::StatusOr<v1::QpType> DriverQpType(const Command& command) const;
   virtual absl::StatusOr<QueueLayout> QpLayout(const Command& command, const QpShape& qp) const = 0;
+  virtual absl::StatusOr<QueueLayout> WqLayout(const Command& command,
+                                               const ib_uverbs_ex_create_wq& given,
+                                               v1::CreateQpRequest& wq) const;
+  virtual absl::Status ReadRss(const Command& command, v1::EthernetOptions& options) const;
 
   // These add what the provider's request says to the daemon's, once the core's part is there.
   virtual absl::Status AddCqOptions(const Command& /*command*/, v1::CreateCqRequest& /*cq*/) const {
@@ -102,7 +107,8 @@ class Provider {
 
   // These write the provider's response, which is otherwise zero, and may amend the core's.
   virtual void AnswerContext(Command& command, const v1::Device& device) const = 0;
-  virtual void AnswerDevice(Command& /*command*/) const {}
+  virtual void AnswerDevice(Command& /*command*/, const v1::Device& /*device*/,
+                            ib_uverbs_ex_query_device_resp& /*response*/) const {}
   virtual void AnswerPd(Command& /*command*/, uint32_t /*number*/) const {}
   virtual void AnswerCq(Command& command, const QueueLayout& layout, uint32_t number,
                         ib_uverbs_create_cq_resp& response) const = 0;
@@ -112,6 +118,12 @@ class Provider {
   virtual void AnswerModifiedQp(Command& /*command*/, const v1::QueryQpResponse& /*qp*/) const {}
   virtual void AnswerAh(Command& /*command*/, const std::string& /*mac*/) const {}
 };
+
+// The bit of raw packet QPs in a mask of QP types, if the device has the feature.
+uint32_t RawPacketQpsWith(const v1::Device& device, v1::Feature feature);
+// Hash functions and fields have the same values in each driver.
+inline constexpr uint8_t kToeplitzFunction = 1;
+void DescribeRss(uint8_t function, uint64_t fields, std::span<const uint8_t> key, v1::Rss& rss);
 
 const Provider& ErdmaProvider();
 const Provider& HnsProvider();

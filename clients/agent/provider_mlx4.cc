@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "clients/agent/provider.h"
+#include "proto/abi/ethernet.h"
 
 namespace vrnic::agent {
 namespace {
@@ -19,6 +20,12 @@ constexpr uint32_t kMlx4QpNumbers = 1 << 23;
 QueueLayout Mlx4CqLayout(uint64_t address, uint32_t cqe, Range record) {
   const Range entries{address, RingBytes(cqe + uint64_t{1}, kMlx4CqeBytes)};
   return {.buffer = entries, .ring = {entries, kMlx4CqeBytes, record}};
+}
+
+// The card loops frames back to any QP, its sender's context or not.
+void AllowMlx4Loopback(v1::EthernetOptions& options) {
+  options.set_loopback_unicast(true);
+  options.set_loopback_multicast(true);
 }
 
 class Mlx4 : public Provider {
@@ -76,6 +83,33 @@ class Mlx4 : public Provider {
                        .receive_ring = receives};
   }
 
+  // The library lays it out as a QP with a send ring of one entry.
+  absl::StatusOr<QueueLayout> WqLayout(const Command& command, const ib_uverbs_ex_create_wq& given,
+                                       v1::CreateQpRequest& /*wq*/) const override {
+    constexpr uint32_t kUnusedSendBytes = 64;
+    if (given.max_sge > kMlx4MostSges) {
+      return Error(EINVAL, "no receive has room for %u SGEs", given.max_sge);
+    }
+    const auto request = command.ProviderRequest<mlx4_ib_create_wq>();
+    const uint32_t stride = std::bit_ceil(given.max_sge) * kMlx4Segment;
+    const Range entries{request.buf_addr + (stride > kUnusedSendBytes ? 0 : kUnusedSendBytes),
+                        RingBytes(given.max_wr, stride)};
+    return QueueLayout{.buffer = {request.buf_addr, entries.length + kUnusedSendBytes},
+                       .ring = {entries, stride, {request.db_addr, sizeof(uint32_t)}}};
+  }
+
+  absl::Status ReadRss(const Command& command, v1::EthernetOptions& options) const override {
+    const auto request = command.ProviderRequest<mlx4_ib_create_qp_rss>();
+    DescribeRss(request.rx_hash_function, request.rx_hash_fields_mask, request.rx_hash_key,
+                *options.mutable_rss());
+    AllowMlx4Loopback(options);
+    return absl::OkStatus();
+  }
+
+  void AddQpOffloads(const Command& /*command*/, v1::CreateQpRequest& qp) const override {
+    if (qp.type() == v1::QP_TYPE_RAW_PACKET) AllowMlx4Loopback(*qp.mutable_ethernet());
+  }
+
   // Without BlueFlame registers the library copies no descriptor to one.
   void AnswerContext(Command& command, const v1::Device& /*device*/) const override {
     command.RespondToProvider(mlx4_ib_alloc_ucontext_resp{.dev_caps = MLX4_USER_DEV_CAP_LARGE_CQE,
@@ -83,9 +117,15 @@ class Mlx4 : public Provider {
                                                           .cqe_size = kMlx4CqeBytes});
   }
 
-  void AnswerDevice(Command& command) const override {
-    command.RespondToProvider(mlx4_uverbs_ex_query_device_resp{
-        .response_length = command.ProviderResponseLength<mlx4_uverbs_ex_query_device_resp>()});
+  void AnswerDevice(Command& command, const v1::Device& device,
+                    ib_uverbs_ex_query_device_resp& response) const override {
+    mlx4_uverbs_ex_query_device_resp own{
+        .response_length = command.ProviderResponseLength<mlx4_uverbs_ex_query_device_resp>()};
+    if (response.rss_caps.supported_qpts != 0) own.rss_caps = {kAllHashFields, kToeplitzFunction};
+    if (const uint32_t types = RawPacketQpsWith(device, v1::FEATURE_TSO); types != 0) {
+      own.tso_caps = {device.limits().max_tso_bytes(), types};
+    }
+    command.RespondToProvider(own);
   }
 
   void AnswerPd(Command& command, uint32_t number) const override {

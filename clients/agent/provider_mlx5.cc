@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "clients/agent/mlx5_devx.h"
+#include "clients/agent/mlx5_ethernet.h"
 #include "clients/agent/provider.h"
 
 namespace vrnic::agent {
@@ -32,14 +33,15 @@ constexpr MissingFeature kMlx5MissingFeatures[] = {
     {nullptr, MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD},
     {"virtio access regions", MLX5_IB_OBJECT_VAR},
     {"DEVX's events and UARs", MLX5_IB_OBJECT_UAR},
-    {"flow steering", MLX5_IB_OBJECT_FLOW_MATCHER},
+    {"mlx5dv flow matchers", MLX5_IB_OBJECT_FLOW_MATCHER},
+    {"mlx5dv flow matchers", UVERBS_OBJECT_FLOW, MLX5_IB_METHOD_CREATE_FLOW},
     {"packet pacing", MLX5_IB_OBJECT_PP},
     {"mlx5dv_query_port", UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT},
 };
 
-constexpr uint32_t kMlx5QpFlags = MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE |
-                                  MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX |
-                                  MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT;
+constexpr uint32_t kMlx5QpFlags =
+    MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
+    MLX5_QP_FLAG_BFREG_INDEX | MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT | kMlx5LoopbackFlags;
 
 constexpr uint32_t kMlx5CqFlags =
     MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD | MLX5_IB_CREATE_CQ_FLAGS_REAL_TIME_TS;
@@ -62,6 +64,17 @@ absl::StatusOr<QueueLayout> Mlx5CqLayout(uint64_t address, uint32_t cqe, uint32_
   if (cqe >= kMlx5CqIndices) return Error(EINVAL, "no mlx5 CQ holds %u completions", cqe);
   const Range entries{address, std::bit_ceil(cqe + uint64_t{1}) * stride};
   return QueueLayout{.buffer = entries, .ring = {entries, stride}};
+}
+
+// A QP's request and a work queue's have the same names for these.
+template <typename Request>
+absl::StatusOr<RingLayout> Mlx5ReceiveRing(const Request& request) {
+  if (request.rq_wqe_shift >= 32 || 1U << request.rq_wqe_shift > kMlx5LargestReceive) {
+    return Error(EINVAL, "a receive has at most %u bytes", kMlx5LargestReceive);
+  }
+  return RingLayout{{request.buf_addr, uint64_t{request.rq_wqe_count} << request.rq_wqe_shift},
+                    1U << request.rq_wqe_shift,
+                    {request.db_addr, kMlx5RecordBytes}};
 }
 
 class Mlx5 : public Provider {
@@ -156,17 +169,30 @@ class Mlx5 : public Provider {
     if (qp.type == v1::QP_TYPE_DCT) {
       return QueueLayout{.user_index = request.uidx, .dc_key = request.access_key};
     }
-    if (request.rq_wqe_shift >= 32 || 1U << request.rq_wqe_shift > kMlx5LargestReceive) {
-      return Error(EINVAL, "a receive has at most %u bytes", kMlx5LargestReceive);
-    }
-    const Range receives{request.buf_addr, uint64_t{request.rq_wqe_count} << request.rq_wqe_shift};
-    const Range sends{receives.address + receives.length,
+    VRNIC_ASSIGN_OR_RETURN(const RingLayout receives, Mlx5ReceiveRing(request));
+    // The send ring of a raw packet QP has a buffer of its own.
+    const bool apart = qp.type == v1::QP_TYPE_RAW_PACKET;
+    const Range sends{apart ? request.sq_buf_addr : request.buf_addr + receives.entries.length,
                       uint64_t{request.sq_wqe_count} * kMlx5BasicBlock};
-    const Range record{request.db_addr, kMlx5RecordBytes};
-    return QueueLayout{.buffer = {request.buf_addr, receives.length + sends.length},
-                       .ring = {sends, kMlx5BasicBlock, record},
-                       .receive_ring = {receives, 1U << request.rq_wqe_shift, record},
-                       .user_index = request.uidx};
+    return QueueLayout{
+        .buffer = {request.buf_addr, receives.entries.length + (apart ? 0 : sends.length)},
+        .second_buffer = apart ? sends : Range(),
+        .ring = {sends, kMlx5BasicBlock, receives.record},
+        .receive_ring = receives,
+        .user_index = request.uidx};
+  }
+
+  absl::StatusOr<QueueLayout> WqLayout(const Command& command,
+                                       const ib_uverbs_ex_create_wq& /*given*/,
+                                       v1::CreateQpRequest& wq) const override {
+    const auto request = command.ProviderRequest<mlx5_ib_create_wq>();
+    VRNIC_RETURN_IF_ERROR(ReadMlx5WorkQueue(request, wq));
+    VRNIC_ASSIGN_OR_RETURN(const RingLayout ring, Mlx5ReceiveRing(request));
+    return QueueLayout{.buffer = ring.entries, .ring = ring, .user_index = request.user_index};
+  }
+
+  absl::Status ReadRss(const Command& command, v1::EthernetOptions& options) const override {
+    return ReadMlx5Rss(command.ProviderRequest<mlx5_ib_create_qp_rss>(), options);
   }
 
   absl::Status AddCqOptions(const Command& command, v1::CreateCqRequest& cq) const override {
@@ -195,6 +221,7 @@ class Mlx5 : public Provider {
     const uint32_t flags = command.ProviderRequest<mlx5_ib_create_qp>().flags;
     const bool scatters = (flags & MLX5_QP_FLAG_SCATTER_CQE) != 0;
     qp.set_wqe_signatures((flags & MLX5_QP_FLAG_SIGNATURE) != 0);
+    if ((flags & kMlx5LoopbackFlags) != 0) ReadMlx5Loopback(flags, *qp.mutable_ethernet());
     qp.set_scatter_receives(scatters);
     qp.set_scatter_responses(scatters &&
                              (qp.signal_all() || (flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE) != 0));
@@ -229,14 +256,17 @@ class Mlx5 : public Provider {
         .num_dyn_bfregs = kMlx5DynamicRegisters});
   }
 
-  void AnswerDevice(Command& command) const override {
-    command.RespondToProvider(mlx5_ib_query_device_resp{
+  void AnswerDevice(Command& command, const v1::Device& device,
+                    ib_uverbs_ex_query_device_resp& response) const override {
+    mlx5_ib_query_device_resp own{
         .response_length = command.ProviderResponseLength<mlx5_ib_query_device_resp>(),
         .cqe_comp_caps = {kMlx5MostCompressed, MLX5_IB_CQE_RES_FORMAT_HASH |
                                                    MLX5_IB_CQE_RES_FORMAT_CSUM |
                                                    MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX},
-        .flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP |
-                 MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD});
+        .flags =
+            MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP | MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD};
+    DescribeMlx5Ethernet(device, response, own);
+    command.RespondToProvider(own);
   }
 
   void AnswerPd(Command& command, uint32_t number) const override {

@@ -123,12 +123,11 @@ absl::StatusOr<v1::QpType> ToQpType(const Command& command, uint8_t type) {
     case IBV_QPT_RC:
     case IBV_QPT_UC:
     case IBV_QPT_UD:
+    case IBV_QPT_RAW_PACKET:
     case IBV_QPT_XRC_SEND:
       return v1::ToProto(static_cast<QpType>(type));
     case IBV_QPT_DRIVER:
       return command.provider().DriverQpType(command);
-    case IBV_QPT_RAW_PACKET:
-      return Error(EOPNOTSUPP, "vrnic does not support raw packet QPs");
     default:
       return Error(EINVAL, "%u is no QP type", type);
   }
@@ -154,6 +153,9 @@ absl::Status MakeQp(Command& command, Given given) {
   request.set_type(type);
   if constexpr (requires { given.create_flags; }) {
     request.set_block_own_multicast((given.create_flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0);
+    if ((given.create_flags & IBV_QP_CREATE_CVLAN_STRIPPING) != 0) {
+      request.mutable_ethernet()->set_strip_vlan(true);
+    }
     request.set_managed_sends((given.create_flags & kCreateManagedSend) != 0);
     request.set_managed_receives((given.create_flags & kCreateManagedReceive) != 0);
   }
@@ -210,8 +212,9 @@ absl::Status CreateQpExtended(Command& command) {
   if ((given.comp_mask & ~IB_UVERBS_CREATE_QP_SUP_COMP_MASK) != 0 || given.reserved != 0) {
     return Error(EINVAL, "the command has reserved fields set");
   }
-  if (given.comp_mask != 0) return Error(EOPNOTSUPP, "vrnic does not support RSS");
-  if ((given.create_flags & ~(IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | kCrossChannelFlags)) != 0) {
+  if (given.comp_mask != 0) return CreateRssQp(command, given);
+  if ((given.create_flags & ~(IBV_QP_CREATE_BLOCK_SELF_MCAST_LB | IBV_QP_CREATE_CVLAN_STRIPPING |
+                              kCrossChannelFlags)) != 0) {
     return Error(EOPNOTSUPP, "vrnic does not support the QP flags %#x", given.create_flags);
   }
   return MakeQp(command, given);

@@ -113,9 +113,7 @@ constexpr MissingFeature kMissingCoreFeatures[] = {
     {"device memory", UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG},
     {"device memory", UVERBS_OBJECT_DM},
     {"counters", UVERBS_OBJECT_COUNTERS},
-    {"flow steering", UVERBS_OBJECT_FLOW},
-    {"flow steering", UVERBS_OBJECT_FLOW_ACTION},
-    {"work queues", UVERBS_OBJECT_WQ},
+    {"flow actions", UVERBS_OBJECT_FLOW_ACTION},
 };
 
 const IoctlMethod* FindMethod(const ib_uverbs_ioctl_hdr& header, const Provider& provider) {

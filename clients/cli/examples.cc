@@ -45,6 +45,8 @@ constexpr const char* kExamples[] = {
     "vrnic srq show mlx5_0 1",
     "vrnic mr list --client 3",
     "vrnic mr show mlx5_0 0x1000",
+    "vrnic flow list",
+    "vrnic flow show mlx5_0 1",
     "vrnic model list",
     "vrnic model show mlx5:max_qp=64",
     "source <(vrnic completion bash)",

@@ -115,6 +115,11 @@ absl::StatusOr<Listing> MrRecords(const Admin& admin, const Selection& wanted) {
                       &v1::ListMrsResponse::mrs);
 }
 
+absl::StatusOr<Listing> FlowRecords(const Admin& admin, const Selection& wanted) {
+  return PagedRecords(admin, wanted, ObjectRequest(wanted), &Admin::FlowPage,
+                      &v1::ListFlowsResponse::flows);
+}
+
 // clang-format off
 constexpr Column kDeviceColumns[] = {
     {"ID", "/id"}, {"NAME", "/name"}, {"CARD", "/card"}, {"PORTS", "/port_count"},
@@ -145,6 +150,10 @@ constexpr Column kMrColumns[] = {
     {"DEVICE", "/device"}, {"CLIENT", "/client_id"}, {"KEY", "/key", true},
     {"ADDRESS", "/address", true}, {"LENGTH", "/length"}, {"SHARED", "/shared_bytes"},
     {"SOURCE", "/source"}, {"ACCESS", "/access"}};
+constexpr Column kFlowColumns[] = {
+    {"DEVICE", "/device"}, {"CLIENT", "/client_id"}, {"NUMBER", "/number"}, {"QPN", "/qp", true},
+    {"PORT", "/port"}, {"TYPE", "/type"}, {"PRIORITY", "/priority"}, {"FRAMES", "/frames"},
+    {"MATCH", "/match"}};
 // clang-format on
 
 // What a kind of thing belongs to, which decides its commands' operands and filters.
@@ -168,6 +177,7 @@ constexpr Resource kResources[] = {
     {"cq", "Completion queues", Scope::kClient, "CQN", CqRecords, kCqColumns},
     {"srq", "Shared receive queues", Scope::kClient, "SRQN", SrqRecords, kSrqColumns},
     {"mr", "Memory regions", Scope::kClient, "KEY", MrRecords, kMrColumns},
+    {"flow", "Flow rules", Scope::kClient, "NUMBER", FlowRecords, kFlowColumns},
 };
 
 absl::StatusOr<std::string> List(const Resource& resource, const Selection& wanted, bool json) {

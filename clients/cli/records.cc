@@ -231,6 +231,21 @@ Json Record(const v1::Mr& mr) {
                              });
 }
 
+Json Record(const v1::Flow& flow) {
+  return OfOwner(flow.owner(), {
+                                   {"number", flow.number()},
+                                   {"qp", flow.qp()},
+                                   {"port", flow.port()},
+                                   {"type", EnumWord(v1::FlowType_Name(flow.type()), "FLOW_TYPE_")},
+                                   {"priority", flow.priority()},
+                                   {"match", flow.match()},
+                                   {"dont_trap", flow.dont_trap()},
+                                   {"drop", flow.drop()},
+                                   {"tag", flow.has_tag() ? Json(flow.tag()) : Json()},
+                                   {"frames", flow.frames()},
+                               });
+}
+
 Json Record(const v1::Model& model) {
   return {
       {"spec", model.spec()},

@@ -21,6 +21,7 @@ Json Record(const v1::Qp& qp);
 Json Record(const v1::Cq& cq);
 Json Record(const v1::Srq& srq);
 Json Record(const v1::Mr& mr);
+Json Record(const v1::Flow& flow);
 Json Record(const v1::Server& server);
 Json Record(const v1::Model& model);
 

@@ -140,6 +140,11 @@ absl::StatusOr<std::vector<v1::Cq>> Admin::ListCqs(const std::string& device) co
                   OnlyDevice<v1::ListRequest>(device));
 }
 
+absl::StatusOr<std::vector<v1::Flow>> Admin::ListFlows(const std::string& device) const {
+  return AllPages(*this, &Admin::FlowPage, &v1::ListFlowsResponse::mutable_flows,
+                  OnlyDevice<v1::ListRequest>(device));
+}
+
 absl::StatusOr<std::vector<v1::Srq>> Admin::ListSrqs(const std::string& device) const {
   return AllPages(*this, &Admin::SrqPage, &v1::ListSrqsResponse::mutable_srqs,
                   OnlyDevice<v1::ListRequest>(device));
@@ -161,6 +166,10 @@ absl::StatusOr<v1::ListQpsResponse> Admin::QpPage(const v1::ListRequest& request
 
 absl::StatusOr<v1::ListCqsResponse> Admin::CqPage(const v1::ListRequest& request) const {
   return service_->Call(&AdminStub::ListCqs, request);
+}
+
+absl::StatusOr<v1::ListFlowsResponse> Admin::FlowPage(const v1::ListRequest& request) const {
+  return service_->Call(&AdminStub::ListFlows, request);
 }
 
 absl::StatusOr<v1::ListSrqsResponse> Admin::SrqPage(const v1::ListRequest& request) const {

@@ -33,12 +33,14 @@ class Admin {
   absl::StatusOr<std::vector<v1::Cq>> ListCqs(const std::string& device = "") const;
   absl::StatusOr<std::vector<v1::Srq>> ListSrqs(const std::string& device = "") const;
   absl::StatusOr<std::vector<v1::Mr>> ListMrs(const std::string& device = "") const;
+  absl::StatusOr<std::vector<v1::Flow>> ListFlows(const std::string& device = "") const;
   // The same lists with filters, a page at a time.
   absl::StatusOr<v1::ListClientsResponse> ClientPage(const v1::ListClientsRequest& request) const;
   absl::StatusOr<v1::ListQpsResponse> QpPage(const v1::ListRequest& request) const;
   absl::StatusOr<v1::ListCqsResponse> CqPage(const v1::ListRequest& request) const;
   absl::StatusOr<v1::ListSrqsResponse> SrqPage(const v1::ListRequest& request) const;
   absl::StatusOr<v1::ListMrsResponse> MrPage(const v1::ListRequest& request) const;
+  absl::StatusOr<v1::ListFlowsResponse> FlowPage(const v1::ListRequest& request) const;
   absl::StatusOr<v1::Client> DisconnectClient(uint32_t id) const;
   absl::StatusOr<v1::Port> SetPortState(const std::string& device, uint32_t port,
                                         bool active) const;

@@ -17,6 +17,7 @@ Completion Decode(const abi::NativeCompletion& entry) {
           .service_level = entry.service_level,
           .pkey_index = entry.pkey_index,
           .user_index = entry.user_index,
+          .frame = entry.frame,
           .timestamp = entry.timestamp};
 }
 

@@ -109,4 +109,15 @@ absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port
   return steps.Apply(qp);
 }
 
+absl::Status ActivateEthernet(const QueuePair& qp, uint32_t port) {
+  if (qp.type() == QpType::kWorkQueue) return qp.MoveTo(QpState::kRtr);
+  VRNIC_ASSIGN_OR_RETURN(const QueuePair::Description now, qp.Query());
+  // On some cards a QP with RSS starts there.
+  if (now.state == QpState::kRtr) return qp.MoveTo(QpState::kRts);
+  BringUp steps(port, 0, 0);
+  steps.init.clear_pkey_index();
+  steps.rts.clear_send_psn();
+  return steps.Apply(qp);
+}
+
 }  // namespace vrnic

@@ -54,4 +54,7 @@ absl::Status ArmAlternatePath(const QueuePair& qp, const Endpoint& peer,
 absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port = 1,
                                uint32_t pkey_index = 0);
 
+// Makes a raw packet QP ready to send from `port` and to receive, or a work queue to receive.
+absl::Status ActivateEthernet(const QueuePair& qp, uint32_t port = 1);
+
 }  // namespace vrnic

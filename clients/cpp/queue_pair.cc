@@ -3,6 +3,7 @@
 #include <set>
 
 #include "clients/cpp/completion_ring.h"
+#include "clients/cpp/ethernet.h"
 #include "clients/cpp/narration.h"
 #include "proto/vrnic/v1/enums.h"
 
@@ -36,6 +37,10 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   request.set_no_fast_registration(options.no_fast_registration);
   request.set_managed_sends(options.managed_sends);
   request.set_managed_receives(options.managed_receives);
+  v1::EthernetOptions& ethernet = *request.mutable_ethernet();
+  ethernet.set_strip_vlan(options.strip_vlan);
+  ethernet.set_loopback_unicast(options.loopback_unicast);
+  ethernet.set_loopback_multicast(options.loopback_multicast);
   return request;
 }
 
@@ -43,10 +48,14 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
 
 struct QueuePair::State {
   void Track() const {
-    for (const auto& cq : cqs) cq->Track(number, queues);
+    for (const auto& cq : cqs) {
+      if (cq != nullptr) cq->Track(number, queues);
+    }
   }
   void Forget() const {
-    for (const auto& cq : cqs) cq->Forget(number);
+    for (const auto& cq : cqs) {
+      if (cq != nullptr) cq->Forget(number);
+    }
   }
 
   absl::Status Destroy(internal::Handle& handle) {
@@ -83,6 +92,7 @@ struct QueuePair::State {
 
 absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
                                             const QpOptions& options) {
+  if (options.rss) return CreateWithRss(domain, options, *options.rss);
   if (options.send_cq == nullptr) return Error(EINVAL, "a QP needs a send CQ");
   const CompletionQueue& send_cq = *options.send_cq;
   const CompletionQueue& receive_cq = options.receive_cq ? *options.receive_cq : send_cq;
@@ -97,7 +107,7 @@ absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
   request.set_send_cq(number);
   VRNIC_ASSIGN_OR_RETURN(number, NumberIn(*context, HandleOf(receive_cq), "receive CQ"));
   request.set_receive_cq(number);
-  if (options.max_send_wr > 0) {
+  if (options.max_send_wr > 0 && options.type != QpType::kWorkQueue) {
     VRNIC_ASSIGN_OR_RETURN(
         state->queues.sends,
         internal::WorkQueue::Create(*context,
@@ -137,6 +147,31 @@ absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
                                [state](internal::Handle& self) { return state->Destroy(self); });
   qp.handle_->parents = std::move(parents);
   qp.handle_->memory = std::move(memory);
+  return qp;
+}
+
+absl::StatusOr<QueuePair> QueuePair::CreateWithRss(const ProtectionDomain& domain,
+                                                   const QpOptions& options,
+                                                   const RssOptions& rss) {
+  if (rss.table == nullptr) return Error(EINVAL, "RSS needs an indirection table");
+  const auto& context = HandleOf(domain)->context;
+  v1::CreateQpRequest request = DescribeQp(options);
+  request.clear_capacity();
+  request.set_pd(HandleOf(domain)->number);
+  v1::Rss& hash = *request.mutable_ethernet()->mutable_rss();
+  VRNIC_ASSIGN_OR_RETURN(const uint32_t table, NumberIn(*context, HandleOf(*rss.table), "table"));
+  hash.set_table(table);
+  hash.set_fields(rss.fields);
+  hash.set_function(rss.toeplitz_key ? v1::Rss::FUNCTION_TOEPLITZ : v1::Rss::FUNCTION_XOR);
+  if (rss.toeplitz_key) hash.set_key(rss.toeplitz_key->data(), rss.toeplitz_key->size());
+  VRNIC_ASSIGN_OR_RETURN(const auto made, context->Call(&internal::Verbs::CreateQp, request));
+
+  QueuePair qp;
+  qp.state_ = std::make_shared<State>();
+  qp.state_->number = made.number();
+  qp.state_->type = options.type;
+  qp.handle_ = internal::Adopt(context, made.handle(), &internal::Verbs::DestroyQp);
+  qp.handle_->parents = {HandleOf(domain), HandleOf(*rss.table)};
   return qp;
 }
 

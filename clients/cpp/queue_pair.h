@@ -1,6 +1,7 @@
 // Queue pairs. connect.h has the usual ways to bring one up.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -14,6 +15,15 @@
 #include "clients/cpp/work.h"
 
 namespace vrnic {
+
+class IndirectionTable;
+
+// Receive-side scaling: a hash of each frame chooses the table's work queue that takes it.
+struct RssOptions {
+  const IndirectionTable* table = nullptr;
+  uint32_t fields = kHashIpv4;                                         // HashFields.
+  std::optional<std::array<uint8_t, kToeplitzKeyBytes>> toeplitz_key;  // Or the hash is XOR.
+};
 
 struct QpOptions {
   QpType type = QpType::kRc;
@@ -36,6 +46,11 @@ struct QpOptions {
   // What is posted to that queue waits to be enabled. These need FEATURE_CROSS_CHANNEL.
   bool managed_sends = false;
   bool managed_receives = false;
+  // As in v1::EthernetOptions. A work queue has no send queue, and a QP with `rss` no queue or CQ.
+  bool strip_vlan = false;
+  bool loopback_unicast = false;
+  bool loopback_multicast = false;
+  std::optional<RssOptions> rss;
 };
 
 class QueuePair : public Object {
@@ -91,6 +106,9 @@ class QueuePair : public Object {
  private:
   friend class internal::CmId;
   struct State;
+
+  static absl::StatusOr<QueuePair> CreateWithRss(const ProtectionDomain& domain,
+                                                 const QpOptions& options, const RssOptions& rss);
 
   // The connection lasts as long as its id.
   void OnConnected(std::shared_ptr<internal::CmId> id) const;

@@ -45,6 +45,7 @@ struct SendRequest {
   // Of a cross-channel request, as CompletionQueue::Wait and QueuePair::EnableSends make one.
   uint32_t queue_number = 0;
   uint64_t count = 0;
+  FrameOffloads offloads;  // On a raw packet QP.
   bool signalled = true;
   bool fence = false;
   bool solicited = false;
@@ -69,6 +70,7 @@ struct Completion {
   uint8_t service_level = 0;
   uint8_t pkey_index = 0;
   uint32_t user_index = 0;
+  FrameReport frame;       // Of a raw packet QP or a work queue.
   uint64_t timestamp = 0;  // In nanoseconds, on the clock that CqOptions names.
 };
 

@@ -62,6 +62,10 @@ void Encode(const SendRequest& request, std::byte* entry) {
       .swap_or_add = request.swap_or_add,
       .compare = request.compare,
       .destination = request.destination};
+  // Only a send on a raw packet QP has these, and it has no remote address.
+  if (const auto offloads = std::bit_cast<uint64_t>(request.offloads); offloads != 0) {
+    header.remote_address = offloads;
+  }
   if (IsCrossChannel(request.opcode)) {
     header.remote_key = request.queue_number;
     header.compare = request.count;

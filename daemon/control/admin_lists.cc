@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "daemon/control/admin_records.h"
+#include "daemon/verbs/flow.h"
 #include "daemon/verbs/shared_receive_queue.h"
 #include "proto/vrnic/v1/enums.h"
 
@@ -164,6 +165,19 @@ absl::Status List(const Inventory& inventory, const v1::ListRequest& request,
   };
   const auto add = [&](Object& mr) {
     *response.add_mrs() = MrRecord(static_cast<MemoryRegion&>(mr));
+  };
+  VRNIC_ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
+                         ListObjects(inventory, request, gather, add));
+  return absl::OkStatus();
+}
+
+absl::Status List(const Inventory& inventory, const v1::ListRequest& request,
+                  v1::ListFlowsResponse& response) {
+  const auto gather = [](Device& device, Offer offer) {
+    for (Flow* flow : device.flows()) offer(flow->number(), *flow);
+  };
+  const auto add = [&](Object& flow) {
+    *response.add_flows() = FlowRecord(static_cast<Flow&>(flow));
   };
   VRNIC_ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
                          ListObjects(inventory, request, gather, add));

@@ -18,5 +18,7 @@ absl::Status List(const Inventory& inventory, const v1::ListRequest& request,
                   v1::ListSrqsResponse& response);
 absl::Status List(const Inventory& inventory, const v1::ListRequest& request,
                   v1::ListMrsResponse& response);
+absl::Status List(const Inventory& inventory, const v1::ListRequest& request,
+                  v1::ListFlowsResponse& response);
 
 }  // namespace vrnic::daemon::admin

@@ -4,6 +4,7 @@
 
 #include "daemon/control/cm_conversions.h"
 #include "daemon/control/conversions.h"
+#include "daemon/control/ethernet_conversions.h"
 #include "daemon/transport/dc_target.h"
 #include "daemon/verbs/context.h"
 #include "daemon/verbs/indirect_key.h"
@@ -134,6 +135,12 @@ v1::Srq SrqRecord(SharedReceiveQueue& srq) {
     out.set_xrc_domain(srq.xrc_domain()->number());
     out.set_cq(srq.cq()->number());
   }
+  return out;
+}
+
+v1::Flow FlowRecord(const Flow& flow) {
+  v1::Flow out = ToMessage(flow);
+  *out.mutable_owner() = OwnerOf(flow);
   return out;
 }
 

@@ -17,5 +17,6 @@ v1::Qp QpRecord(const QueuePair& qp);
 v1::Cq CqRecord(CompletionQueue& cq);
 v1::Srq SrqRecord(SharedReceiveQueue& srq);
 v1::Mr MrRecord(const MemoryRegion& mr);
+v1::Flow FlowRecord(const Flow& flow);
 
 }  // namespace vrnic::daemon

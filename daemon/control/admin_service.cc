@@ -81,6 +81,11 @@ class AdminService final : public v1::Admin::Service {
     return Finish(*call, admin::List(served_.inventory, *request, *response));
   }
 
+  grpc::Status ListFlows(grpc::ServerContext* call, const v1::ListRequest* request,
+                         v1::ListFlowsResponse* response) override {
+    return Finish(*call, admin::List(served_.inventory, *request, *response));
+  }
+
   grpc::Status ListSrqs(grpc::ServerContext* call, const v1::ListRequest* request,
                         v1::ListSrqsResponse* response) override {
     return Finish(*call, admin::List(served_.inventory, *request, *response));

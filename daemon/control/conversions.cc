@@ -262,6 +262,7 @@ absl::StatusOr<QpChange> FromMessage(const v1::QpAttributes& attributes) {
   SetIf(in.has_responder_resources(), change.responder_resources, in.responder_resources());
   SetIf(in.has_capacity(), change.capacity, FromMessage(in.capacity()));
   SetIf(in.has_destination_qp(), change.destination_qp, in.destination_qp() & kMask24);
+  SetIf(in.has_strip_vlan(), change.strip_vlan, in.strip_vlan());
   return change;
 }
 

@@ -44,6 +44,10 @@ bool IsOnUdp(const DeviceSpec& spec) {
   return spec.link == LinkLayer::kEthernet && spec.protocol == Protocol::kRoce;
 }
 
+absl::Status CheckTap(const DevicePlan& plan) {
+  return plan.spec.tap.empty() ? absl::OkStatus() : OpenTap(plan.spec.tap).status();
+}
+
 // IPv4 before IPv6, then link-local, and loopback last.
 int RankOf(const InterfaceAddress& address) {
   const Gid& gid = address.gid;
@@ -133,7 +137,10 @@ absl::StatusOr<Inventory::Namespace> Inventory::MakeNamespace(uint64_t id,
     made.udp_ipv6 = std::move(descriptors.udp_ipv6);
   }
   for (const DevicePlan& plan : plans_) VRNIC_RETURN_IF_ERROR(OpenSockets(made, plan));
-  for (const DevicePlan& plan : plans_) MakeDevice(id, made, plan);
+  for (const DevicePlan& plan : plans_) {
+    if (id == own_namespace_) VRNIC_RETURN_IF_ERROR(CheckTap(plan));
+    MakeDevice(id, made, plan);
+  }
   return made;
 }
 
@@ -231,6 +238,10 @@ absl::Status Inventory::Prepare(const DevicePlan& plan) {
                  plan.origin, plan.spec.shard.value_or(0), shards());
   }
   const std::lock_guard lock(mutex_);
+  // A device that is about to be kept or replaced has its tap already.
+  if (const DevicePlan* now = PlanOf(plan.name); now == nullptr || now->spec.tap != plan.spec.tap) {
+    VRNIC_RETURN_IF_ERROR(CheckTap(plan));
+  }
   return OpenSockets(namespaces_.at(*own_namespace_), plan);
 }
 
@@ -294,6 +305,11 @@ void Inventory::MakeDevice(uint64_t namespace_id, Namespace& space, const Device
   space.devices.push_back(std::make_shared<HostedDevice>(std::move(description), *spec.model,
                                                          engine_.shard(shard), engine_.directory(),
                                                          engine_.management(), space.network));
+  if (!spec.tap.empty() && namespace_id == own_namespace_) {
+    if (const absl::Status status = space.devices.back()->AttachTap(spec.tap); !status.ok()) {
+      spdlog::error("{} has no tap: {}", plan.name, std::string(status.message()));
+    }
+  }
   if (!wire_ || !IsOnUdp(spec)) return;
   if (const absl::Status status = space.sockets->Add(space.devices.back()); !status.ok()) {
     spdlog::error("{} hears nothing from the wire: {}", plan.name, std::string(status.message()));

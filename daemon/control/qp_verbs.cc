@@ -1,5 +1,6 @@
 // Queue pairs, their multicast groups, and address handles.
 #include "daemon/control/cm_conversions.h"
+#include "daemon/control/ethernet_conversions.h"
 #include "daemon/control/verbs.h"
 #include "daemon/verbs/queue_pair.h"
 #include "proto/vrnic/v1/enums.h"
@@ -75,8 +76,11 @@ absl::Status CreateQp(Client& client, const v1::CreateQpRequest& request,
   }
   VRNIC_ASSIGN_OR_RETURN(const HeldContext context, client.Hold(request.context()));
   VRNIC_ASSIGN_OR_RETURN(spec.domain, context->Find<ProtectionDomain>(request.pd()));
-  VRNIC_ASSIGN_OR_RETURN(spec.send_cq, context->Find<CompletionQueue>(request.send_cq()));
-  if (spec.type != QpType::kXrcSend) {
+  VRNIC_ASSIGN_OR_RETURN(spec.ethernet, FromMessage(request.ethernet(), context.context));
+  if (spec.type != QpType::kWorkQueue && spec.ethernet.rss == nullptr) {
+    VRNIC_ASSIGN_OR_RETURN(spec.send_cq, context->Find<CompletionQueue>(request.send_cq()));
+  }
+  if (spec.type != QpType::kXrcSend && spec.ethernet.rss == nullptr) {
     VRNIC_ASSIGN_OR_RETURN(spec.receive_cq, context->Find<CompletionQueue>(request.receive_cq()));
   }
   if (request.has_srq()) {

@@ -35,6 +35,7 @@ constexpr Permission kPermissions[] = {
     {"/vrnic.v1.Admin/ListClients", Role::kReadOnly},
     {"/vrnic.v1.Admin/ListCqs", Role::kReadOnly},
     {"/vrnic.v1.Admin/ListDevices", Role::kReadOnly},
+    {"/vrnic.v1.Admin/ListFlows", Role::kReadOnly},
     {"/vrnic.v1.Admin/ListQps", Role::kReadOnly},
     {"/vrnic.v1.Admin/ListSrqs", Role::kReadOnly},
     {"/vrnic.v1.Faults/ListFaults", Role::kReadOnly},

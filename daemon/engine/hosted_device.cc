@@ -3,6 +3,7 @@
 #include "daemon/lab/device_faults.h"
 #include "daemon/transport/dc_target.h"
 #include "daemon/transport/endpoint.h"
+#include "daemon/transport/ethernet/endpoint.h"
 #include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/wire/roce_packet.h"
 
@@ -28,6 +29,7 @@ HostedDevice::HostedDevice(DeviceDescription description, const Model& model, Sh
 
 HostedDevice::~HostedDevice() {
   const Shard::Hold hold(shard_);
+  DetachTap();
   shard_.switchboard().Remove(device_);
   faults_.reset();
 }
@@ -60,9 +62,27 @@ void HostedDevice::SetSockets(RoceSockets* sockets) {
   link_.set_gateway(sockets != nullptr ? &wire_link_.emplace(device_, *sockets) : nullptr);
 }
 
+absl::Status HostedDevice::AttachTap(const std::string& name) {
+  VRNIC_ASSIGN_OR_RETURN(ipc::UniqueFd file, OpenTap(name));
+  const Shard::Hold hold(shard_);
+  tap_ = std::make_unique<Tap>(std::move(file), device_, link_.switch_link());
+  shard_.switchboard().SetTap(device_, tap_.get());
+  directory_.SetHasTap(description(), true);
+  return shard_.Watch(tap_->file(), Poller::Interest::kInput, *tap_);
+}
+
+void HostedDevice::DetachTap() {
+  if (tap_ == nullptr) return;
+  directory_.SetHasTap(description(), false);
+  shard_.switchboard().SetTap(device_, nullptr);
+  shard_.Ignore(tap_->file());
+  tap_.reset();
+}
+
 void HostedDevice::Unplug() {
   const Shard::Hold hold(shard_);
   unplugged_ = true;
+  DetachTap();
   for (const Port& port : device_.ports()) {
     Readdress(device_.port(port.number()));
     device_.port(port.number()).set_lid(0);
@@ -95,6 +115,9 @@ bool HostedDevice::ReceiveManagement(const Path& path, std::span<const std::byte
 std::unique_ptr<QpTransport> HostedDevice::MakeTransport(QueuePair& qp) {
   if (description().protocol == Protocol::kIwarp) {
     return std::make_unique<IwarpEndpoint>(qp, shard_.scheduler(), shard_.copies());
+  }
+  if (CarriesFrames(qp.type())) {
+    return std::make_unique<EthernetEndpoint>(qp, shard_.scheduler(), shard_.copies(), link_);
   }
   if (qp.type() == QpType::kDct) {
     return std::make_unique<DcTarget>(qp, shard_.scheduler(), shard_.copies(), link_);

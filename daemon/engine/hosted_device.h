@@ -7,6 +7,7 @@
 #include "daemon/engine/shard.h"
 #include "daemon/fabric/local_link.h"
 #include "daemon/fabric/network.h"
+#include "daemon/fabric/tap.h"
 #include "daemon/fabric/wire_link.h"
 #include "daemon/models/model.h"
 
@@ -25,6 +26,8 @@ class HostedDevice final : private DeviceHost {
   void SetAddresses(uint8_t port, std::vector<InterfaceAddress> addresses);
   // Puts the device on the RoCEv2 wire, or with null takes it off. It holds the shard by itself.
   void SetSockets(RoceSockets* sockets);
+  // Joins a tap to the device's fabric, until it is unplugged. It holds the shard by itself.
+  absl::Status AttachTap(const std::string& name);
   // Changes that outlast SetAddresses. These need the shard held.
   absl::Status AddAddress(Port& port, const Gid& address);
   absl::Status DeleteAddress(Port& port, const Gid& address);
@@ -56,6 +59,7 @@ class HostedDevice final : private DeviceHost {
   void LeaveGroup(const Gid& group) override;
   bool ReceiveManagement(const Path& path, std::span<const std::byte> mad) override;
 
+  void DetachTap();
   absl::Status CheckAddressable() const;
   // Gives the port those of the addresses it should have that no other port has.
   void Readdress(Port& port);
@@ -68,6 +72,7 @@ class HostedDevice final : private DeviceHost {
   Device device_;
   LocalLink link_;
   std::optional<WireLink> wire_link_;
+  std::unique_ptr<Tap> tap_;
   std::unique_ptr<DeviceFaults> faults_;  // Made when it is first needed.
   Psn management_psn_;
   std::vector<PortAddresses> addresses_{device_.ports().size()};

@@ -96,6 +96,7 @@ class Surveyor {
       sample_.qp_count = device_.population(ObjectKind::kQp);
       sample_.cq_count = device_.population(ObjectKind::kCq);
       sample_.mr_count = device_.population(ObjectKind::kMr);
+      sample_.flow_count = device_.population(ObjectKind::kFlow);
       for (const Port& port : device_.ports()) {
         PortSample& out = sample_.ports.emplace_back(
             PortSample{port.number(), port.active(), port.mtu(), port.lid()});

@@ -70,6 +70,7 @@ struct DeviceSample {
   uint32_t qp_count = 0;
   uint32_t cq_count = 0;
   uint32_t mr_count = 0;
+  uint32_t flow_count = 0;
   // By rising number.
   std::vector<QpSample> qps;
   std::vector<CqSample> cqs;

@@ -61,6 +61,32 @@ std::vector<Location> Directory::AllPorts(const DeviceDescription& from) const {
   return ports;
 }
 
+void Directory::SetHasTap(const DeviceDescription& device, bool has_tap) {
+  const std::pair tap(device.fabric,
+                      Location{device.id, device.shard, device.namespace_id, kTapPort});
+  const std::lock_guard lock(mutex_);
+  std::erase(taps_, tap);
+  if (has_tap) taps_.push_back(tap);
+  ++version_;
+}
+
+std::vector<Location> Directory::SwitchPorts(const DeviceDescription& from) const {
+  std::vector<Location> ports = AllPorts(from);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [fabric, location] : taps_) {
+    if (fabric == from.fabric) ports.push_back(location);
+  }
+  return ports;
+}
+
+std::shared_ptr<MacTable> Directory::MacTableOf(const DeviceDescription& from) const {
+  const std::lock_guard lock(mutex_);
+  absl::erase_if(mac_tables_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<MacTable> table = mac_tables_[from.fabric].lock();
+  if (table == nullptr) mac_tables_[from.fabric] = table = std::make_shared<MacTable>();
+  return table;
+}
+
 absl::flat_hash_map<Gid, Location> Directory::OwnersIn(uint64_t namespace_id) const {
   absl::flat_hash_map<Gid, Location> found;
   const std::lock_guard lock(mutex_);

@@ -10,6 +10,8 @@ bool LocalLink::Carry(const Path& path, const Burst& burst) {
   ForgetIfStale();
   if (!device_.port(path.port).active()) {
     device_.Count(Drop::kPortDown, burst.packets, {&path, &burst});
+  } else if (burst.service == QpType::kRawPacket) {
+    return switch_link_.Forward(path.port, path, burst);
   } else if (path.destination.IsMulticast()) {
     if (gateway_ != nullptr && !gateway_->Send(path, burst)) return false;
     Flood(path, burst);

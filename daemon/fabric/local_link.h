@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/fabric/directory.h"
+#include "daemon/fabric/switch_link.h"
 #include "daemon/fabric/switchboard.h"
 #include "daemon/transport/link.h"
 
@@ -19,7 +20,9 @@ class LocalLink final : public Link {
   // The same with no detour.
   bool Carry(const Path& path, const Burst& burst);
   std::optional<uint32_t> Capacity(const Path& path) override;
+  void ForgetStations() override { switch_link_.Forget(); }
 
+  SwitchLink& switch_link() { return switch_link_; }
   void set_gateway(Link* gateway) { gateway_ = gateway; }
   // Unless null, it is given all that is sent, and passes that on to Carry as it sees fit.
   void set_detour(Link* detour) { detour_ = detour; }
@@ -38,6 +41,7 @@ class LocalLink final : public Link {
   Device& device_;
   const Directory& directory_;
   Switchboard& switchboard_;
+  SwitchLink switch_link_{device_, directory_, switchboard_};
   Link* gateway_ = nullptr;
   Link* detour_ = nullptr;
 

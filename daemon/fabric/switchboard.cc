@@ -21,8 +21,6 @@ bool Switchboard::Forward(const Location& to, const Path& path, const Burst& bur
     Deliver(to.device, to.port, path, burst);
     return true;
   }
-  // A QP that is being destroyed cannot offer its last acknowledgement again, so data leaves room.
-  constexpr size_t kKeptForAcknowledgements = 32;
   const Outlet& outlet = outlets_[to.shard];
   const bool may_be_last =
       burst.operation == Operation::kAcknowledge || burst.operation == Operation::kDisconnect;
@@ -56,6 +54,10 @@ void Switchboard::Deliver(uint32_t device, uint8_t port, const Path& path, const
   const auto found = devices_.find(device);
   if (found == devices_.end()) return;
   const Member& to = found->second;
+  if (port == kTapPort) [[unlikely]] {
+    if (to.tap != nullptr) to.tap->Receive(port, path, burst);
+    return;
+  }
   to.detour == nullptr ? Dispatch(*to.device, port, path, burst)
                        : to.detour->Receive(port, path, burst);
 }

@@ -38,6 +38,13 @@ class Switchboard {
     devices_.at(device.description().id).detour = detour;
   }
 
+  // It is given what is for the device's kTapPort.
+  void SetTap(const Device& device, Detour* tap) { devices_.at(device.description().id).tap = tap; }
+
+  // Whether Forward would take one more burst of data.
+  bool HasRoom(const Location& to) const {
+    return to.shard == shard_ || outlets_[to.shard].queue->room() > kKeptForAcknowledgements;
+  }
   // Returns false if the queue to another shard is full.
   bool Forward(const Location& to, const Path& path, const Burst& burst);
 
@@ -48,6 +55,9 @@ class Switchboard {
   void Resume() { resting_.store(false, std::memory_order_relaxed); }
 
  private:
+  // A QP that is being destroyed cannot offer its last acknowledgement again, so data leaves room.
+  static constexpr size_t kKeptForAcknowledgements = 32;
+
   struct Parcel {
     uint32_t device = 0;
     uint8_t port = 0;
@@ -58,6 +68,7 @@ class Switchboard {
   struct Member {
     Device* device = nullptr;
     Detour* detour = nullptr;
+    Detour* tap = nullptr;
   };
   struct Outlet {
     Switchboard* peer = nullptr;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "daemon/verbs/flow.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -32,6 +33,10 @@ std::string NameOfObject(const Object& object) {
       return absl::StrFormat("SRQ %d", static_cast<const SharedReceiveQueue&>(object).number());
     case ObjectKind::kPd:
       return absl::StrFormat("PD %d", static_cast<const ProtectionDomain&>(object).number());
+    case ObjectKind::kFlow:
+      return absl::StrFormat("flow rule %d", static_cast<const Flow&>(object).number());
+    case ObjectKind::kIndirectionTable:
+      return "an indirection table";
     case ObjectKind::kAh:
       return "an address handle";
     case ObjectKind::kMw:

@@ -40,6 +40,7 @@ PcapWriter* CaptureReader::Admit(uint32_t left) {
 
 void Capturer::OnBurst(Device& device, bool arrived, const Path& path, const Burst& burst) {
   if (burst.operation == Operation::kDisconnect) return;
+  if (burst.service == QpType::kRawPacket) return OnFrame(device, arrived, path, burst);
   // Every port is given each multicast.
   if (arrived && path.destination.IsMulticast() && device.MembersOf(path.destination).empty())
     return;
@@ -56,6 +57,22 @@ void Capturer::OnBurst(Device& device, bool arrived, const Path& path, const Bur
       EncodeRocePacket(packet, {shown.source, shown.destination}, /*ip_id=*/0, bytes);
       pcap->AddRoce(time, shown, bytes);
     }
+  });
+}
+
+// A frame may reach many ports, so it is shown where it enters the switch. Only a reader who does
+// not watch its sender sees it where it arrives.
+void Capturer::OnFrame(Device& device, bool arrived, const Path& path, const Burst& frame) {
+  const int64_t time = WallTime();
+  const std::optional<Roster::Member> member = roster_.SenderOn(device, path, frame.source_qp);
+  const Subject sender =
+      member ? member->subject : Subject{roster_.DeviceAt(device, path.BackToItsSource())};
+  const QueuePair* taker = device.qps().Find(static_cast<uint32_t>(frame.destination_qp));
+  const Subject receiver = taker != nullptr ? Subject::Of(*taker) : Subject::Of(device);
+  ForEach([&](CaptureReader& reader) {
+    const Scope& scope = reader.scope();
+    if (arrived ? scope.Has(sender) || !scope.Has(receiver) : !scope.Has(sender)) return;
+    if (PcapWriter* pcap = reader.Admit()) pcap->AddFrame(time, {frame.payload.bytes});
   });
 }
 

@@ -52,6 +52,7 @@ class Capturer : public Audience<CaptureReader> {
   const Roster& roster() const { return roster_; }
 
  private:
+  void OnFrame(Device& device, bool arrived, const Path& path, const Burst& frame);
   bool Concerns(const Scope& scope, Device& device, bool arrived, const Path& path,
                 const Burst& burst) const;
 

@@ -31,6 +31,7 @@ void Ledger::Open(const QueuePair& qp, uint32_t depth) {
       .depth = depth,
       .signal_all = qp.signal_all(),
       .datagrams = qp.type() == QpType::kUd,
+      .anonymous = qp.type() == QpType::kRawPacket,
       .send_cq = HandleOfCq(qp.send_cq()),
       .receive_cq = HandleOfCq(qp.receive_cq()),
       .srq = qp.has_srq() ? std::optional(qp.srq()->handle()) : std::nullopt};
@@ -44,6 +45,7 @@ void Ledger::Open(const SharedReceiveQueue& srq) {
   queues_[{&srq.context(), ObjectKind::kSrq, srq.handle()}] = {
       .subject = Subject::Of(srq.context()),
       .name = absl::StrFormat("SRQ %d", srq.number()),
+      .anonymous = srq.cq() != nullptr,
       .receive_cq = HandleOfCq(srq.cq())};
 }
 
@@ -184,7 +186,7 @@ void Ledger::Withdraw(Queue& queue, const Note& note) {
 
 void Ledger::Complete(const Context* context, const Note& note) {
   Queue* queue = FindCompleted(context, note);
-  if (queue == nullptr) return CompleteXrcReceive(context, note);
+  if (queue == nullptr) return CompleteAnonymous(context, note);
   if (note.kind == Note::kSendCompleted) return CompleteSends(*queue, note.wr_id);
   CompleteReceive(ReceiverOf(context, *queue), note.wr_id);
   if (note.kind == Note::kReceiveCompleted) return;
@@ -194,14 +196,14 @@ void Ledger::Complete(const Context* context, const Note& note) {
   Forget(*queue);
 }
 
-// It names a QP that may be another client's, and not its SRQ. So every XRC SRQ that could be meant
-// gives up that wr_id, which can hide a finding but never makes one.
-void Ledger::CompleteXrcReceive(const Context* context, const Note& note) {
+// An XRC SRQ's completion names a QP that may be another client's, and a frame's may have a flow
+// tag in that place. So every queue that could be meant gives up the wr_id, which can hide a
+// finding but never makes one.
+void Ledger::CompleteAnonymous(const Context* context, const Note& note) {
   if (note.kind == Note::kSendCompleted) return;
   for (auto& [name, queue] : queues_) {
-    if (std::get<0>(name) == context && std::get<1>(name) == ObjectKind::kSrq &&
-        queue.receive_cq != HandleOfCq(nullptr)) {
-      CompleteReceive(queue, note.wr_id);
+    if (std::get<0>(name) == context && queue.anonymous) {
+      CompleteReceive(ReceiverOf(context, queue), note.wr_id);
     }
   }
 }

@@ -55,6 +55,7 @@ class Ledger {
     uint32_t depth = 0;
     bool signal_all = false;
     bool datagrams = false;
+    bool anonymous = false;  // The completions of its receives may not name it.
     uint32_t send_cq = 0;  // Handles.
     uint32_t receive_cq = 0;
     std::optional<uint32_t> srq;
@@ -80,7 +81,7 @@ class Ledger {
   void PostReceive(Queue& queue, const abi::Note& note, std::span<const abi::Note> buffers);
   void Withdraw(Queue& queue, const abi::Note& note);
   void Complete(const Context* context, const abi::Note& note);
-  void CompleteXrcReceive(const Context* context, const abi::Note& note);
+  void CompleteAnonymous(const Context* context, const abi::Note& note);
   void CompleteSends(Queue& queue, uint64_t wr_id);
   void CompleteReceive(Queue& queue, uint64_t wr_id);
   void Release(const Request& receive);

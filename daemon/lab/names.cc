@@ -43,6 +43,8 @@ std::string_view NameOf(Opcode opcode) {
     case Opcode::kBindWindow: return "BIND_MW";
     case Opcode::kSendWithInvalidate: return "SEND_WITH_INV";
     case Opcode::kRegister: return "REG_MR";
+    case Opcode::kSendSegmented: return "TSO";
+    case Opcode::kSendFrames: return "SEND_FRAMES";
     case Opcode::kNop: return "NOP";
     case Opcode::kConfigureKey: return "MKEY_CONFIGURE";
     case Opcode::kResetSignature: return "SET_PSV";
@@ -60,7 +62,10 @@ std::string_view NameOf(Status status) {
   return status == Status::kSuccess ? "SUCCESS" : WordMeaning(kStatusWords, status, "UNKNOWN");
 }
 
-std::string_view NameOf(EventType type) { return WordMeaning(kEventWords, type, "UNKNOWN"); }
+std::string_view NameOf(EventType type) {
+  return type == EventType::kWorkQueueFatal ? "WQ_FATAL"
+                                            : WordMeaning(kEventWords, type, "UNKNOWN");
+}
 
 std::string_view NameOfVerb(std::string_view method) {
   const std::string_view word = WordMeaning(kVerbWords, method, "");

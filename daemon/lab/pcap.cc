@@ -100,16 +100,19 @@ void PcapWriter::Add(int64_t time, const Path& path, uint8_t protocol,
   PutMac(path.destination, fields);
   PutMac(path.source, fields);
   fields.Put<2>(ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+  AddFrame(time, {ethernet, ip, transport, payload});
+}
 
+void PcapWriter::AddFrame(int64_t time, std::initializer_list<std::span<const std::byte>> parts) {
   constexpr int64_t kSecond = 1'000'000'000;
-  const auto frame_bytes = static_cast<uint32_t>(ethernet.size() + ip.size() + carried);
+  uint32_t frame_bytes = 0;
+  for (const auto part : parts) frame_bytes += part.size();
   const uint32_t kept_bytes = std::min(frame_bytes, snap_bytes_);
   AppendBytes(bytes_, ImageOf(PcapRecordHeader{static_cast<uint32_t>(time / kSecond),
                                                static_cast<uint32_t>(time % kSecond), kept_bytes,
                                                frame_bytes}));
   const size_t end = bytes_.size() + kept_bytes;
-  for (const auto part :
-       std::initializer_list<std::span<const std::byte>>{ethernet, ip, transport, payload}) {
+  for (const auto part : parts) {
     AppendBytes(bytes_, part.first(std::min(part.size(), end - bytes_.size())));
   }
 }

@@ -29,6 +29,7 @@ class PcapWriter {
   void AddRoce(int64_t time, const Path& path, std::span<const std::byte> payload);
   void AddTcp(int64_t time, const Path& path, const TcpFields& fields,
               std::span<const std::byte> payload);
+  void AddFrame(int64_t time, std::initializer_list<std::span<const std::byte>> parts);
 
   size_t size() const { return bytes_.size(); }
   std::string Take() { return std::exchange(bytes_, {}); }

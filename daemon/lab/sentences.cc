@@ -10,6 +10,7 @@
 #include "daemon/verbs/qp_transitions.h"
 #include "daemon/verbs/queue_pair.h"
 #include "daemon/wire/burst.h"
+#include "daemon/wire/ethernet_frame.h"
 #include "daemon/wire/terminate.h"
 
 namespace vrnic::daemon {
@@ -365,11 +366,16 @@ std::string SayStall(const QueuePair& qp, const QueueMark* wait) {
 
 std::string SayQp(uint32_t number) { return StrFormat("QP %#x", number); }
 
-std::string SayBurst(const Burst& burst) { return Say(UtteranceOf(burst, 0)); }
+std::string SayBurst(const Burst& burst) {
+  if (burst.service != QpType::kRawPacket) return Say(UtteranceOf(burst, 0));
+  return StrFormat("frame of %d bytes from %s to %s", burst.bytes(),
+                   ToString(SourceMacOf(burst.payload.bytes)),
+                   ToString(DestinationMacOf(burst.payload.bytes)));
+}
 
 bool HasOtherMtu(const QueuePair& qp, const Burst& burst) {
   const uint32_t mtu = qp.attributes().path_mtu;
-  if (qp.type() == QpType::kUd) return false;
+  if (qp.type() == QpType::kUd || CarriesFrames(qp.type())) return false;
   return burst.last ? burst.packets != PacketsFor(burst.bytes(), mtu)
                     : burst.bytes() != uint64_t{burst.packets} * mtu;
 }

@@ -134,6 +134,12 @@ constexpr SpecKey kSpecKeys[] = {
        spec.fabric = value;
        return value.empty() ? Error(EINVAL, "fabric needs a name") : absl::OkStatus();
      }},
+    {"tap",
+     [](DeviceSpec& spec, const std::string& value) {
+       spec.tap = value;
+       return value.empty() ? Error(EINVAL, "tap needs an interface's name") : absl::OkStatus();
+     },
+     [](const DeviceSpec& spec) { return spec.card.features.raw_packet; }},
     {"address",
      [](DeviceSpec& spec, const std::string& value) {
        spec.address = Gid::Parse(value);
@@ -180,6 +186,12 @@ absl::StatusOr<const Model*> FindModel(const std::string& name) {
   return Error(EINVAL, "unknown model '%s'; the models are %s", name, absl::StrJoin(names, ", "));
 }
 
+void TakeEthernetAway(Features& features) {
+  features.raw_packet = features.flow_steering = features.rss = false;
+  features.checksum_offload = features.vlan_offload = features.tso = false;
+  features.multi_packet_wqes = features.striding_receives = false;
+}
+
 using Halves = std::pair<std::string, std::string>;
 
 Halves SplitAt(char separator, absl::string_view text) {
@@ -193,7 +205,8 @@ std::string CanonicalSpec(std::string text, std::vector<Halves> options) {
   std::ranges::sort(options);
   for (size_t i = 0; i < options.size(); ++i) {
     const auto& [key, value] = options[i];
-    const auto number = key == "fabric" || key == "pkeys" ? std::nullopt : ParseQuantity(value);
+    const auto number =
+        key == "fabric" || key == "pkeys" || key == "tap" ? std::nullopt : ParseQuantity(value);
     text += (i == 0 ? ":" : ",") + key + "=" + (number ? std::to_string(*number) : value);
   }
   return text;
@@ -221,6 +234,10 @@ absl::StatusOr<DeviceSpec> DeviceSpec::Parse(const std::string& text) {
   spec.canonical = CanonicalSpec(parts.first, options);
   Limits& limits = spec.card.limits;
   limits.max_recv_sge = std::min(limits.max_recv_sge, limits.max_sge);
+  if (spec.link == LinkLayer::kInfiniband) TakeEthernetAway(spec.card.features);
+  if (!spec.tap.empty() && spec.link == LinkLayer::kInfiniband) {
+    return Error(EINVAL, "an InfiniBand port is on no Ethernet switch, so it takes no tap");
+  }
   if (spec.address && spec.link == LinkLayer::kInfiniband) {
     return Error(EINVAL, "an InfiniBand port has no IP address, so it takes no address");
   }

@@ -26,6 +26,7 @@ struct DeviceSpec {
   Congestion congestion = Congestion::kDcqcn;
   std::optional<uint32_t> shard;
   std::string fabric = "default";
+  std::string tap;             // An interface that is to be one more port of the fabric's switch.
   std::optional<Gid> address;  // Of the first port.
   std::vector<uint16_t> pkeys = {kDefaultPkey};
 };

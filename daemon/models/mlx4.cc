@@ -43,6 +43,11 @@ constexpr Card kConnectX3 = {
             .min_ack_timeout = kShortestSafeAckTimeout,
             .max_fast_reg_pages = 511,  // MLX4_MAX_FAST_REG_PAGES.
             .pkey_table_length = 128,
+            // These four are chosen, as mlx5's are.
+            .max_flows = 4096,
+            .max_indirection_tables = 1024,
+            .max_indirection_table_size = 128,
+            .max_tso_bytes = 128 << 10,
         },
     .features = {.uc = true,
                  .ud = true,
@@ -56,7 +61,13 @@ constexpr Card kConnectX3 = {
                  .reregistration = true,
                  .path_migration = true,
                  .xrc = true,
-                 .masked_atomics = true},
+                 .masked_atomics = true,
+                 .raw_packet = true,
+                 .flow_steering = true,
+                 .rss = true,
+                 .checksum_offload = true,
+                 .vlan_offload = true,
+                 .tso = true},
     .native_only = {.fast_registration = true},
     .rounds_read_depths = true,
     .max_ports = 2,
@@ -65,6 +76,7 @@ constexpr Card kConnectX3 = {
     .lane_gbps = 10,
     .qp_number_bits = 23,
     .xrc_number_mark = 1 << 23,  // By which libmlx4 knows the completions of an XRC SRQ.
+    .ethernet = {.last_flow_priority = 0xfff, .priority_errno = EINVAL, .basic_flows = true},
 };
 
 constexpr HardwareCounter kMlx4Counters[] = {

@@ -25,6 +25,10 @@ std::string_view TypeLabel(QpType type) {
       return "uc";
     case QpType::kUd:
       return "ud";
+    case QpType::kRawPacket:
+      return "raw_packet";
+    case QpType::kWorkQueue:
+      return "work_queue";
     case QpType::kXrcSend:
       return "xrc_send";
     case QpType::kXrcReceive:
@@ -128,6 +132,7 @@ void ExportDevice(const SeriesGroup& subject, const DeviceSample& device) {
   subject.AddGauge("qps", "Queue pairs.", device.qp_count);
   subject.AddGauge("cqs", "Completion queues.", device.cq_count);
   subject.AddGauge("mrs", "Memory regions.", device.mr_count);
+  subject.AddGauge("flows", "Flow rules.", device.flow_count);
   subject.AddGauge("unlisted_queues", "QPs and CQs that have no series of their own.",
                    static_cast<double>(device.qp_count + device.cq_count -
                                        std::min<size_t>(device.qp_count + device.cq_count,

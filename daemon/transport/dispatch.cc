@@ -2,6 +2,7 @@
 
 #include "daemon/transport/dc_target.h"
 #include "daemon/transport/endpoint.h"
+#include "daemon/transport/ethernet/steering.h"
 #include "daemon/wire/cm_message.h"
 
 namespace vrnic::daemon {
@@ -9,7 +10,8 @@ namespace {
 
 void DeliverToQp(QueuePair& qp, const Path& path, const Burst& burst) {
   const bool connected = IsConnected(qp.type()) && qp.receiving();
-  const bool any_service = burst.operation == Operation::kCongestionNotice;
+  const bool any_service =
+      burst.operation == Operation::kCongestionNotice && !CarriesFrames(qp.type());
   if ((PeerTypeOf(qp.type()) != burst.service && !any_service) ||
       (connected && qp.path().type != path.type)) {
     qp.NoteDrop(Drop::kWrongService, burst.packets, {&path, &burst});
@@ -47,6 +49,7 @@ void DeliverToManagement(Device& device, const Path& path, const Burst& burst) {
 }  // namespace
 
 void Dispatch(Device& device, uint8_t port, const Path& path, const Burst& burst) {
+  if (burst.service == QpType::kRawPacket) return SteerFrame(device, port, path, burst);
   if (!device.port(port).active())
     return device.Count(Drop::kPortDown, burst.packets, {&path, &burst});
   if (device.observer().capturing()) [[unlikely]]

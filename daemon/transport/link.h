@@ -18,6 +18,9 @@ class Link {
   // have on it.
   virtual std::optional<uint32_t> Capacity(const Path& /*path*/) { return std::nullopt; }
 
+  // A raw packet QP has gone, and the MACs that it sent from may turn up elsewhere.
+  virtual void ForgetStations() {}
+
  protected:
   ~Link() = default;
 };

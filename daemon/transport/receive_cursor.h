@@ -29,6 +29,11 @@ class ReceiveCursor {
   bool ScatterToCqe(std::span<const std::byte> message, const SliceList& slices);
   // Fills in which receive it is.
   void Complete(Completion completion);
+  // The same for a striding receive, which stays held.
+  void CompletePart(const Completion& completion) {
+    Complete(completion);
+    holding_ = true;
+  }
   // Fails the QP, and the receive with it.
   void Fail(Fault fault);
   // Fails only the receive.

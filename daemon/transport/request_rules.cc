@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/transport/ethernet/frame_rules.h"
 #include "daemon/verbs/calc.h"
 #include "daemon/verbs/device.h"
 
@@ -45,6 +46,10 @@ constexpr OpcodeRule kOpcodeRules[] = {
      &Features::cross_channel},
     {Opcode::kEnableReceives,     std::nullopt,       Trailer::kNone,       true,  true,
      &Features::cross_channel},
+    {Opcode::kSendSegmented,      Operation::kSend,   Trailer::kNone,       false, false,
+     &Features::tso},
+    {Opcode::kSendFrames,         Operation::kSend,   Trailer::kNone,       false, false,
+     &Features::multi_packet_wqes},
 };
 // clang-format on
 
@@ -74,6 +79,8 @@ Fault CheckRequest(const QueuePair& qp, const WorkRequest& request) {
       (qp.type() == QpType::kUd && !rule->on_ud) || !Offers(device.features(), *rule)) {
     return Fault::kUnsupportedOpcode;
   }
+  if (qp.type() == QpType::kRawPacket || MakesSeveralFrames(request.opcode)) [[unlikely]]
+    return CheckFrameRequest(qp, *rule, request);
   if (!rule->operation) return Fault::kNone;
 
   const SgeList& sges = request.sges;

@@ -21,6 +21,8 @@ enum class Quota : uint8_t {
   kChannels,
   kPds,
   kXrcDomains,
+  kFlows,
+  kIndirectionTables,
   kContexts,
   kRegisteredBytes,
 };
@@ -35,6 +37,8 @@ inline constexpr const char* kQuotaNames[] = {"ahs",
                                               "completion_channels",
                                               "pds",
                                               "xrc_domains",
+                                              "flows",
+                                              "indirection_tables",
                                               "contexts",
                                               "registered_bytes"};
 

@@ -33,6 +33,10 @@ std::span<const LimitField> LimitFields() {
       {"max_fast_reg_pages", &Limits::max_fast_reg_pages},
       {"max_mr_pages", &Limits::max_mr_pages, 1},
       {"pkey_table_length", &Limits::pkey_table_length, 1},
+      {"max_flows", &Limits::max_flows},
+      {"max_indirection_tables", &Limits::max_indirection_tables},
+      {"max_indirection_table_size", &Limits::max_indirection_table_size, 1},
+      {"max_tso_bytes", &Limits::max_tso_bytes, 1},
   };
   static_assert(std::size(kFields) * sizeof(uint32_t) == sizeof(Limits));
   return kFields;

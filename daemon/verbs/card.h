@@ -49,6 +49,10 @@ struct Limits {
   uint32_t max_fast_reg_pages;
   uint32_t max_mr_pages;
   uint32_t pkey_table_length;
+  uint32_t max_flows;
+  uint32_t max_indirection_tables;
+  uint32_t max_indirection_table_size;
+  uint32_t max_tso_bytes;
 };
 
 // Each limit under the name that a SPEC and the API give it.
@@ -104,6 +108,16 @@ enum class GidScheme : uint8_t {
   kMacAlone,  // As on iWARP: the MAC followed by zeros, and no address.
 };
 
+// In what cards with raw packet QPs differ, as their Linux drivers show them.
+struct EthernetRules {
+  uint32_t last_flow_priority;
+  int priority_errno;  // For one beyond that.
+  bool basic_flows;    // No more than FlowMatch::IsBasic allows, and no flag or action.
+  bool hashes_one_protocol;
+  bool rss_starts_ready;      // A QP with RSS is made in RTR.
+  bool programs_strip_vlans;  // Or only libvrnic's do.
+};
+
 struct Card {
   Identity identity;
   Limits limits;
@@ -120,6 +134,7 @@ struct Card {
   bool has_sq_error = true;  // Without that state, a failed UC or UD send takes its QP to Error.
   bool has_short_atomics = false;  // A masked atomic may be of 4 bytes.
   IwarpRules iwarp;
+  EthernetRules ethernet{};
   // Not 0 if the provider raises a queue's depth to this, and to a power of two, before it asks.
   uint32_t provider_least_depth = 0;
 };

@@ -17,10 +17,12 @@ struct KindRule {
 };
 
 constexpr KindRule kKindRules[] = {
+    {"flow rule", &Limits::max_flows, Quota::kFlows, ""},
+    {"indirection table", &Limits::max_indirection_tables, Quota::kIndirectionTables, ""},
     {"address handle", &Limits::max_ah, Quota::kAhs, ""},
     {"memory window", &Limits::max_mw, Quota::kMws, ""},
     {"handle of an XRC receive QP", &Limits::max_qp, Quota::kQps, ""},
-    {"QP", &Limits::max_qp, Quota::kQps, "a multicast group"},
+    {"QP", &Limits::max_qp, Quota::kQps, "a multicast group, a flow rule or an indirection table"},
     {"SRQ", &Limits::max_srq, Quota::kSrqs, "a QP"},
     {"memory region", &Limits::max_mr, Quota::kMrs, "a bound window"},
     {"CQ", &Limits::max_cq, Quota::kCqs, "a QP or an XRC SRQ"},

@@ -24,6 +24,7 @@
 namespace vrnic::daemon {
 
 class CompletionQueue;
+class Flow;
 class QueuePair;
 class QpTransport;
 class SharedReceiveQueue;
@@ -139,6 +140,8 @@ class Device {
   NumberTable<QueuePair>& qps() { return qps_; }
   NumberTable<XrcDomain>& xrc_domains() { return xrc_domains_; }
   KeyTable& keys() { return keys_; }
+  NumberTable<Flow>& flow_numbers() { return flow_numbers_; }
+  std::vector<Flow*>& flows() { return flows_; }  // In the order in which they are tried.
   uint32_t& population(ObjectKind kind) { return population_[static_cast<size_t>(kind)]; }
   uint32_t& open_channels() { return open_channels_; }
   // What its paused QPs have kept of the messages that came for them.
@@ -161,6 +164,8 @@ class Device {
   NumberTable<QueuePair> qps_;
   NumberTable<XrcDomain> xrc_domains_{1};
   KeyTable keys_;
+  NumberTable<Flow> flow_numbers_{1};
+  std::vector<Flow*> flows_;
   std::array<uint32_t, static_cast<size_t>(ObjectKind::kCount)> population_{};
   uint32_t open_channels_ = 0;
   uint64_t paused_bytes_ = 0;

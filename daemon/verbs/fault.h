@@ -24,6 +24,8 @@ enum class Fault : uint8_t {
   kPathMtu,
   kBadServiceLevel,
   kWrongPort,
+  kFrameLength,
+  kSegmentationHeaders,
   kWqeSignature,
   kCalcOperands,
   kWaitTarget,
@@ -147,6 +149,9 @@ enum class Drop : uint8_t {
   kStaleResponse,
   kCongestion,
   kWrongPkey,
+  kNoFlowRule,
+  kOwnContext,
+  kTapRefused,
   kInjected,
   // On the wire.
   kShortPacket,

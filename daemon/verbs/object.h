@@ -13,6 +13,8 @@ class Context;
 
 // In the order in which a closing context destroys them: each depends only on later kinds.
 enum class ObjectKind : uint8_t {
+  kFlow,
+  kIndirectionTable,
   kAh,
   kMw,
   kQpHandle,

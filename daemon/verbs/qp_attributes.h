@@ -88,6 +88,7 @@ struct QpChange {
   std::optional<MigrationState> migration_state;
   std::optional<QpCapacity> capacity;
   std::optional<Qpn> destination_qp;
+  std::optional<bool> strip_vlan;
 };
 
 }  // namespace vrnic::daemon

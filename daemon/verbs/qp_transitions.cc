@@ -33,6 +33,7 @@ enum : Mask {
   kMigration = 1 << 17,
   kCapacity = 1 << 18,
   kDestination = 1 << 19,
+  kStripVlan = 1 << 20,
 };
 
 struct Attribute {
@@ -66,6 +67,7 @@ constexpr Attribute kAttributes[] = {
     {"IBV_QP_PATH_MIG_STATE", Has<&QpChange::migration_state>},
     {"IBV_QP_CAP", Has<&QpChange::capacity>},
     {"IBV_QP_DEST_QPN", Has<&QpChange::destination_qp>},
+    {"IBV_WQ_ATTR_FLAGS", Has<&QpChange::strip_vlan>},
 };
 
 struct Needs {
@@ -152,7 +154,15 @@ Mask IgnoredOn(QpType type) {
   return type == QpType::kXrcReceive ? kInitiatorDepth | kRetry | kRnrRetry : 0;
 }
 
+// Reset, RTR and Error are a work queue's only states.
+std::optional<Needs> NeedsOfWorkQueue(QpState from, QpState to) {
+  const bool allowed = to == QpState::kReset || (to == QpState::kRtr && from != QpState::kError) ||
+                       (to == QpState::kError && from != QpState::kReset);
+  return allowed ? std::optional(Needs{0, kCurrentState | kStripVlan}) : std::nullopt;
+}
+
 std::optional<Needs> NeedsOf(QpType type, QpState from, QpState to) {
+  if (type == QpType::kWorkQueue) return NeedsOfWorkQueue(from, to);
   const bool stops = to == QpState::kReset || (to == QpState::kError && from != QpState::kReset);
   if (stops && type != QpType::kDct) return Needs{};
   if (IsDc(type)) {
@@ -163,6 +173,7 @@ std::optional<Needs> NeedsOf(QpType type, QpState from, QpState to) {
   }
   for (const Transition& transition : kTransitions) {
     if (transition.from != from || transition.to != to) continue;
+    if (type == QpType::kRawPacket) return Needs{from == QpState::kReset ? kPort : Mask{0}};
     return IsReliable(type) ? transition.rc : type == QpType::kUc ? transition.uc : transition.ud;
   }
   return std::nullopt;
@@ -222,6 +233,8 @@ std::string_view NameOf(QpType type) {
     case QpType::kRc: return "RC";
     case QpType::kUc: return "UC";
     case QpType::kUd: return "UD";
+    case QpType::kRawPacket: return "raw packet";
+    case QpType::kWorkQueue: return "work queue";
     case QpType::kXrcSend: return "XRC send";
     case QpType::kXrcReceive: return "XRC receive";
     case QpType::kDci: return "DCI";

@@ -43,10 +43,17 @@ absl::Status CheckQueues(const Context& context, const QueuePair::Spec& spec) {
   if (spec.type == QpType::kDct && (spec.srq == nullptr || spec.send_ring)) {
     return Error(EINVAL, "a DC target needs an SRQ, and has no send queue");
   }
+  if (spec.type == QpType::kWorkQueue && (!spec.receive_ring || spec.srq || spec.send_ring)) {
+    return Error(EINVAL, "a work queue has a receive ring, and no other queue");
+  }
+  if (spec.ethernet.rss != nullptr && (receives || spec.srq != nullptr || spec.send_ring)) {
+    return Error(EINVAL, "a QP with RSS has no queues of its own");
+  }
   return absl::OkStatus();
 }
 
 absl::Status CheckOptions(const Context& context, const QueuePair::Spec& spec) {
+  VRNIC_RETURN_IF_ERROR(spec.ethernet.Check(context, spec.type));
   VRNIC_RETURN_IF_ERROR(CheckQueues(context, spec));
   if (spec.type == QpType::kUc) VRNIC_RETURN_IF_ERROR(context.Require(&Features::uc, "UC QPs"));
   if (spec.type == QpType::kUd) VRNIC_RETURN_IF_ERROR(context.Require(&Features::ud, "UD QPs"));
@@ -115,7 +122,10 @@ absl::StatusOr<QueuePair*> QueuePair::Create(Context& context, Spec spec) {
   }
   std::unique_ptr<ReceiveRing> receive_ring;
   if (spec.receive_ring) {
-    VRNIC_ASSIGN_OR_RETURN(receive_ring, context.format().MakeReceiveRing(*spec.receive_ring));
+    VRNIC_ASSIGN_OR_RETURN(receive_ring,
+                           spec.ethernet.striding
+                               ? context.format().MakeStridingRing(*spec.receive_ring)
+                               : context.format().MakeReceiveRing(*spec.receive_ring));
     VRNIC_RETURN_IF_ERROR(ExpectSignatures(spec.offloads, *receive_ring));
     capacity.max_recv_wr = receive_ring->size();
     capacity.max_recv_sge = receive_ring->max_sges();
@@ -146,6 +156,7 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
       dc_key_(spec.dc_key),
       send_ring_(std::move(send_ring)),
       receive_queue_(std::move(receive_ring)),
+      ethernet_(spec.ethernet),
       cross_channel_(*this, spec.offloads),
       meter_(device_.counters(), device_.host().scheduler()),
       transport_(device_.host().MakeTransport(*this)) {
@@ -157,6 +168,9 @@ QueuePair::QueuePair(Context& context, const Spec& spec, std::unique_ptr<SendRin
     scattered_response_bytes_ = send_cq_->room_for_data();
   }
   if (device_.description().protocol == Protocol::kIwarp) attributes_.access = kIwarpAccess;
+  if (ethernet_.rss != nullptr && device_.description().card.ethernet.rss_starts_ready) {
+    state_ = QpState::kRtr;
+  }
   if (type_ == QpType::kDct) attributes_.responder_resources = device_.limits().max_qp_rd_atom;
 }
 
@@ -212,6 +226,7 @@ void QueuePair::SetReadDepths(uint32_t outbound, uint32_t inbound) {
 }
 
 absl::Status QueuePair::CheckValues(const QpChange& change) const {
+  if (change.strip_vlan.value_or(false)) VRNIC_RETURN_IF_ERROR(CheckVlanStripping(context()));
   const Limits& limits = device_.limits();
   const uint32_t port_number = change.port.value_or(attributes_.port);
   VRNIC_ASSIGN_OR_RETURN(const Port* port, device_.FindPort(port_number));
@@ -257,6 +272,7 @@ void QueuePair::Apply(const QpChange& change) {
   Update(attributes_.send_psn, change.send_psn);
   Update(attributes_.receive_psn, change.receive_psn);
   Update(attributes_.destination_qp, change.destination_qp);
+  Update(ethernet_.strip_vlan, change.strip_vlan);
   if (device_.description().card.rounds_read_depths) {
     for (uint32_t* depth : {&attributes_.initiator_depth, &attributes_.responder_resources}) {
       if (*depth != 0) *depth = std::bit_ceil(*depth);
@@ -375,6 +391,7 @@ void QueuePair::NoteDrained() {
 }
 
 void QueuePair::Raise(EventType type) {
+  if (type_ == QpType::kWorkQueue) type = EventType::kWorkQueueFatal;
   xrc_domain_ != nullptr ? xrc_domain_->Raise(*this, type) : context().Raise(type, *this);
 }
 

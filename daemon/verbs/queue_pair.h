@@ -6,6 +6,7 @@
 
 #include "daemon/verbs/completion_queue.h"
 #include "daemon/verbs/cross_channel.h"
+#include "daemon/verbs/ethernet_options.h"
 #include "daemon/verbs/iwarp.h"
 #include "daemon/verbs/observer.h"
 #include "daemon/verbs/qp_attributes.h"
@@ -57,6 +58,7 @@ class QueuePair final : public Object {
     QpOffloads offloads;
     XrcDomain* xrc_domain = nullptr;  // Of an XRC receive QP, which only its domain makes.
     uint64_t dc_key = 0;              // Of a DC target.
+    EthernetOptions ethernet;
   };
 
   static absl::StatusOr<QueuePair*> Create(Context& context, Spec spec);
@@ -160,6 +162,7 @@ class QueuePair final : public Object {
 
   const XrcDomain* xrc_domain() const { return xrc_domain_; }
   uint64_t dc_key() const { return dc_key_; }
+  const EthernetOptions& ethernet() const { return ethernet_; }
 
   // An XRC receive QP has these two only while it has selected an SRQ.
   const ProtectionDomain& domain() const { return *domain_; }
@@ -235,6 +238,7 @@ class QueuePair final : public Object {
   std::unique_ptr<SendRing> send_ring_;
   ReceiveQueue receive_queue_;
   Path alternate_path_;
+  EthernetOptions ethernet_;
   CrossChannel cross_channel_;
   QpMeter meter_;
   std::unique_ptr<QpTransport> transport_;

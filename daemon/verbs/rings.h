@@ -10,6 +10,7 @@
 #include "daemon/memory/ring_view.h"
 #include "daemon/verbs/fault.h"
 #include "daemon/verbs/work.h"
+#include "proto/ipc/status.h"
 
 namespace vrnic::daemon {
 
@@ -162,6 +163,11 @@ class RingFormat {
   virtual absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeSharedRing(RingMemory memory) const = 0;
   virtual absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(
       RingMemory memory) const = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeStridingRing(
+      const RingMemory& /*memory*/) const {
+    return Error(EOPNOTSUPP, "this ring format has no striding receives");
+  }
 
   // The status to give a completion so that the program reads `wanted`, if its entry can say that.
   virtual std::optional<Status> StatusThatReadsAs(Status wanted, bool /*received*/) const {

@@ -21,6 +21,7 @@ inline constexpr CountedOpcode kCountedOpcodes[] = {
     {Opcode::kSend, "send"},
     {Opcode::kSendWithImmediate, "send_with_imm"},
     {Opcode::kSendWithInvalidate, "send_with_inv"},
+    {Opcode::kSendSegmented, "tso"},
     {Opcode::kWrite, "write"},
     {Opcode::kWriteWithImmediate, "write_with_imm"},
     {Opcode::kRead, "read", true},
@@ -55,6 +56,7 @@ class OpcodeTally {
     const auto place = [&](Opcode of) -> uint8_t& { return places[static_cast<uint8_t>(of)]; };
     place(Opcode::kMaskedCompareSwap) = place(Opcode::kCompareSwap);
     place(Opcode::kMaskedFetchAdd) = place(Opcode::kFetchAdd);
+    place(Opcode::kSendFrames) = place(Opcode::kSend);
     return places;
   }();
 

@@ -8,6 +8,7 @@
 #include "daemon/memory/region.h"
 #include "daemon/verbs/address.h"
 #include "daemon/verbs/numbers.h"
+#include "proto/abi/ethernet.h"
 #include "proto/abi/verbs.h"
 
 namespace vrnic::daemon {
@@ -97,6 +98,7 @@ struct WorkRequest {
   uint32_t qkey;            // UD.
   uint32_t remote_srq = 0;  // XRC.
   uint64_t dc_key;
+  FrameOffloads offloads;  // Raw packet.
   SgeList sges;
   // The daemon's own copy, which is all that the format looks at.
   alignas(16) std::array<std::byte, kMaxDescriptorBytes> descriptor;
@@ -109,6 +111,13 @@ struct ReceiveRequest {
 
 // The network header in a UD receive buffer.
 enum class NetworkHeader : uint8_t { kNone, kGrh, kIpv6, kIpv4 };
+
+struct ReceivedFrame {
+  FrameReport report;
+  // In a striding queue: those that it takes. With no bytes it is a filler, which only skips them.
+  uint16_t first_stride;
+  uint16_t strides;
+};
 
 struct Completion {
   uint64_t tag = 0;
@@ -127,6 +136,7 @@ struct Completion {
   const std::byte* data = nullptr;  // If set, the message itself, which has not been stored.
   // If set, it is of no work request, and only reports this.
   const SignatureError* signature_error = nullptr;
+  const ReceivedFrame* frame = nullptr;
   // Filled in on the way to the ring.
   Qpn qp{};
   uint32_t user_index = 0;

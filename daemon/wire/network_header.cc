@@ -51,14 +51,19 @@ void PutAtEnd(const Header& header, std::span<std::byte, kGrhBytes> into) {
 }  // namespace
 
 uint16_t InternetChecksum(std::initializer_list<std::span<const std::byte>> parts) {
+  // The sum is the same in either byte order, and of words of any width (RFC 1071, 2).
   uint64_t sum = 0;
-  for (const std::span<const std::byte> part : parts) {
-    for (size_t at = 0; at < part.size(); ++at) {
-      sum += std::to_integer<uint32_t>(part[at]) << (at % 2 == 0 ? 8 : 0);
+  for (std::span<const std::byte> part : parts) {
+    for (uint32_t word = 0; part.size() >= sizeof word; part = part.subspan(sizeof word)) {
+      memcpy(&word, part.data(), sizeof word);
+      sum += word;
     }
+    std::array<std::byte, sizeof(uint32_t)> rest{};
+    std::ranges::copy(part, rest.begin());
+    sum += std::bit_cast<uint32_t>(rest);
   }
   while (sum >> 16 != 0) sum = (sum & 0xffff) + (sum >> 16);
-  return htons(static_cast<uint16_t>(~sum));
+  return static_cast<uint16_t>(~sum);
 }
 
 NetworkHeader WriteIpHeader(const Path& path, uint8_t protocol, size_t payload_bytes,

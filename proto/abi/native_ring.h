@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "proto/abi/ethernet.h"
 #include "proto/abi/verbs.h"
 
 namespace vrnic::abi {
@@ -68,6 +69,7 @@ struct NativeMasks {
 // first page of the region's page list, which is read when the request runs.
 // kConfigureKey has the entries of an indirect key as its SGEs. If `swap_or_add` is not 0 they are
 // a pattern that repeats so often, and the upper half of each length is the entry's stride.
+// On a raw packet QP, `remote_address` holds the FrameOffloads.
 struct NativeSend {
   uint64_t id;
   Opcode opcode;
@@ -117,7 +119,8 @@ struct alignas(64) NativeCompletion {
   uint16_t source_lid;
   uint8_t service_level;
   uint8_t pkey_index;
-  uint8_t reserved[13];
+  FrameReport frame;
+  uint8_t reserved;
   Opcode opcode;
   Status status;
   uint8_t flags;

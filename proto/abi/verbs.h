@@ -10,11 +10,14 @@ enum class QpType : uint8_t {
   kRc = 2,
   kUc = 3,
   kUd = 4,
+  kRawPacket = 8,
   kXrcSend = 9,
   kXrcReceive = 10,
   // A DC initiator and a DC target. To Linux both are the driver's own type.
   kDci = 11,
   kDct = 12,
+  // A receive queue for frames, which an indirection table names. To Linux it is no QP.
+  kWorkQueue = 13,
 };
 
 constexpr bool IsXrc(QpType type) {
@@ -77,6 +80,7 @@ enum class Opcode : uint8_t {
   kLocalInvalidate = 7,
   kBindWindow = 8,
   kSendWithInvalidate = 9,
+  kSendSegmented = 10,  // TCP segmentation offload.
   kMaskedCompareSwap = 12,
   kMaskedFetchAdd = 13,
   kRegister = 32,  // Fast registration, which Linux keeps for kernel callers.
@@ -88,6 +92,7 @@ enum class Opcode : uint8_t {
   // These are of indirect keys, and have none either.
   kConfigureKey = 140,
   kResetSignature = 141,
+  kSendFrames = 150,  // Several Ethernet frames in one request. Nor has this.
 };
 
 // What a SEND or a WRITE can make of its bytes, which are then operands in host byte order. Linux
@@ -150,6 +155,7 @@ enum class EventType : uint32_t {
   kSrqLimitReached = 15,
   kLastWqeReached = 16,
   kGidChange = 18,
+  kWorkQueueFatal = 19,
   // Linux only logs these, so they reach libvrnic alone. They are of the device.
   kDoorbellOverflow = 128,
   kEventQueueOverflow = 129,  // Events after this one were lost.

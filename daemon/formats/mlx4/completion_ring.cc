@@ -1,3 +1,4 @@
+#include "daemon/formats/mlx4/ethernet.h"
 #include "daemon/formats/mlx4/rings.h"
 
 namespace vrnic::daemon::mlx4 {
@@ -49,6 +50,7 @@ void Completions::Write(uint32_t produced, const Completion& completion) {
                                         : has_grh | static_cast<uint32_t>(completion.source_qp));
     cqe.sl_vid = htobe16(completion.service_level << 12);
     cqe.rlid = htobe16(completion.source_lid);
+    if (completion.frame != nullptr) EncodeFrame(completion.frame->report, cqe);
   }
   if (completion.status != Status::kSuccess) {
     static_assert(offsetof(mlx4_err_cqe, syndrome) == offsetof(mlx4_cqe, checksum) + 1);

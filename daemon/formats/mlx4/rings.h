@@ -20,6 +20,7 @@ inline constexpr Coding<Opcode> kOpcodes[] = {
     {MLX4_OPCODE_BIND_MW, Opcode::kBindWindow},
     {MLX4_OPCODE_LOCAL_INVAL, Opcode::kLocalInvalidate},
     {MLX4_OPCODE_NOP, Opcode::kNop},
+    {MLX4_OPCODE_LSO, Opcode::kSendSegmented},
     {MLX4_OPCODE_MASKED_ATOMIC_CS, Opcode::kMaskedCompareSwap},
     {MLX4_OPCODE_MASKED_ATOMIC_FA, Opcode::kMaskedFetchAdd},
 };

@@ -1,5 +1,6 @@
 #include "daemon/formats/descriptor_reader.h"
 #include "daemon/formats/masked_atomic.h"
+#include "daemon/formats/mlx4/ethernet.h"
 #include "daemon/formats/mlx4/rings.h"
 
 namespace vrnic::daemon::mlx4 {
@@ -119,9 +120,8 @@ Fault Sends::Decode(uint32_t position, uint32_t /*posted*/, WorkRequest& request
   request.slots = 1;
   const std::optional<Opcode> opcode = MeaningOf(kOpcodes, owner_and_opcode & MLX4_CQE_OPCODE_MASK);
   request.opcode = opcode.value_or(Opcode::kNop);
-  if (!opcode || (flags & (MLX4_WQE_CTRL_IP_HDR_CSUM | MLX4_WQE_CTRL_TCP_UDP_CSUM)) != 0) {
-    return Fault::kUnsupportedOpcode;
-  }
+  const bool checksums = (flags & (MLX4_WQE_CTRL_IP_HDR_CSUM | MLX4_WQE_CTRL_TCP_UDP_CSUM)) != 0;
+  if (!opcode || (checksums && type_ != QpType::kRawPacket)) return Fault::kUnsupportedOpcode;
   if (bytes > entries().stride()) return Fault::kMalformedDescriptor;
   if (bytes > kFirstChunk) entries().Read(position, copy.first(bytes));
 
@@ -139,6 +139,10 @@ Fault Sends::Decode(uint32_t position, uint32_t /*posted*/, WorkRequest& request
   DescriptorReader reader(copy.first(bytes));
   reader.Skip(sizeof control);
   if (request.opcode == Opcode::kNop) return Fault::kNone;
+  if (type_ == QpType::kRawPacket) {
+    const Fault fault = DecodeEthernet(reader, control, request);
+    return fault != Fault::kNone ? fault : DecodeData(reader, request);
+  }
   if (type_ == QpType::kUd) {
     DecodeDatagram(reader, link_, request);
     return DecodeData(reader, request);

@@ -1,3 +1,4 @@
+#include "daemon/formats/mlx5/ethernet.h"
 #include "daemon/formats/mlx5/key_update.h"
 #include "daemon/formats/mlx5/rings.h"
 
@@ -70,6 +71,7 @@ void CqeRing::Write(uint32_t produced, const Completion& completion) {
   cqe.wqe_counter = htobe16(static_cast<uint16_t>(completion.tag));
   cqe.op_own =
       KindOf(completion) << 4 | (completion.solicited ? kSolicitedBit : 0) | OwnerBit(produced);
+  if (completion.frame != nullptr) EncodeFrame(*completion.frame, completion, cqe);
   if (padded_) entries_.Prepare(produced, std::array<std::byte, sizeof cqe>{});
   if (completion.data != nullptr) PlaceData(produced, completion, cqe);
   if (compressor_ != nullptr) [[unlikely]]

@@ -1,4 +1,5 @@
 #include "daemon/formats/formats.h"
+#include "daemon/formats/mlx5/ethernet.h"
 #include "daemon/formats/mlx5/rings.h"
 #include "proto/ipc/status.h"
 
@@ -32,6 +33,11 @@ class Format final : public RingFormat {
   absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeSharedRing(RingMemory memory) const override {
     VRNIC_RETURN_IF_ERROR(kSrq.Check(memory.entries));
     return ScatterRing::Create(std::move(memory), /*linked=*/true);
+  }
+
+  absl::StatusOr<std::unique_ptr<ReceiveRing>> MakeStridingRing(
+      const RingMemory& memory) const override {
+    return StridingRing::Create(memory);
   }
 
   absl::StatusOr<std::unique_ptr<CompletionRing>> MakeCompletionRing(

@@ -22,6 +22,8 @@ inline constexpr Coding<Opcode> kOpcodes[] = {
     {MLX5_OPCODE_ATOMIC_CS, Opcode::kCompareSwap},
     {MLX5_OPCODE_ATOMIC_FA, Opcode::kFetchAdd},
     {MLX5_OPCODE_NOP, Opcode::kNop},
+    {MLX5_OPCODE_TSO, Opcode::kSendSegmented},
+    {0x29, Opcode::kSendFrames},  // The enhanced multi-packet WQE.
     {MLX5_OPCODE_ATOMIC_MASKED_CS, Opcode::kMaskedCompareSwap},
     {MLX5_OPCODE_ATOMIC_MASKED_FA, Opcode::kMaskedFetchAdd},
     // <infiniband/mlx5dv.h> lacks these three, which the vendor's own libmlx5 has.

@@ -2,6 +2,7 @@
 
 #include "daemon/formats/descriptor_reader.h"
 #include "daemon/formats/masked_atomic.h"
+#include "daemon/formats/mlx5/ethernet.h"
 #include "daemon/formats/mlx5/key_update.h"
 #include "daemon/formats/mlx5/rings.h"
 
@@ -173,6 +174,12 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
     case Opcode::kSend:
     case Opcode::kSendWithImmediate:
     case Opcode::kSendWithInvalidate:
+    case Opcode::kSendSegmented:
+    case Opcode::kSendFrames:
+      if (type_ == QpType::kRawPacket) {
+        const Fault fault = DecodeEthernet(reader, index_and_opcode >> 24, request);
+        if (fault != Fault::kNone) return fault;
+      }
       if (type_ == QpType::kUd) DecodeDatagram(reader, link_, request);
       break;
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "daemon/formats/descriptor_reader.h"
 #include "daemon/formats/formats.h"
@@ -63,6 +64,7 @@ class Sends final : public SendRing {
     request.invalidate = Key{send.immediate};
     request.remote_key = Key{send.remote_key};
     request.remote_address = send.remote_address;
+    request.offloads = std::bit_cast<FrameOffloads>(send.remote_address);
     request.swap_or_add = send.swap_or_add;
     request.compare = send.compare;
     const bool calculates = (send.flags & abi::kNativeCalculates) != 0;
@@ -171,6 +173,7 @@ class Completions final : public CompletionRing {
             .source_lid = completion.source_lid,
             .service_level = completion.service_level,
             .pkey_index = completion.pkey_index,
+            .frame = completion.frame != nullptr ? completion.frame->report : FrameReport(),
             .opcode = completion.opcode,
             .status = completion.status,
             .flags = static_cast<uint8_t>((completion.received ? abi::kNativeReceived : 0) |
