@@ -1,9 +1,10 @@
 // mlx5 work requests that libibverbs has no call for, and descriptors with signatures.
-#include <cstdlib>
+#include <sstream>
 
 #include "tests/verbs/fixture/links.h"
 #include "tests/verbs/fixture/mlx5_rings.h"
 #include "tests/verbs/fixture/process.h"
+#include "tests/verbs/fixture/variable.h"
 
 namespace vrnic::test {
 namespace {
@@ -130,23 +131,10 @@ TEST_F(OneDevice, HandWrittenEnableNeedsAManagedQueue) {
                     .str()));
 }
 
-// libmlx5 reads these as it makes each queue.
-class SigningWqes {
- public:
-  SigningWqes() {
-    for (const char* name : kNames) setenv(name, "1", /*overwrite=*/1);
-  }
-  ~SigningWqes() {
-    for (const char* name : kNames) unsetenv(name);
-  }
-
- private:
-  static constexpr const char* kNames[] = {"MLX5_QP_SIGNATURE", "MLX5_SRQ_SIGNATURE"};
-};
-
 TEST_P(EveryLink, SignedDescriptorsCarryTraffic) {
   SKIP_UNLESS(Feature::kMlx5Rings);
-  const SigningWqes signing;
+  const Variable qps("MLX5_QP_SIGNATURE", "1");
+  const Variable srqs("MLX5_SRQ_SIGNATURE", "1");
   auto [sender, receiver] = ConnectedPair({.depth = 8});
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
@@ -180,7 +168,7 @@ TEST_P(EveryLink, SignedDescriptorsCarryTraffic) {
 
 TEST_F(OneDevice, SignedDescriptorThatIsChangedFails) {
   SKIP_UNLESS(Feature::kMlx5Rings);
-  const SigningWqes signing;
+  const Variable qps("MLX5_QP_SIGNATURE", "1");
   const Region source = near().RegisterNoise(kPage);
   const Region target = far().Register(kPage);
 

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "tests/verbs/fixture/links.h"
+#include "tests/verbs/fixture/variable.h"
 
 namespace vrnic::test {
 namespace {
@@ -294,6 +295,8 @@ class Walk {
 TEST_P(EveryLink, RandomWalkAgreesWithTheModel) {
   const int seed = testing::UnitTest::GetInstance()->random_seed();
   std::cout << "To repeat this walk: --gtest_random_seed=" << seed << std::endl;
+  // The buffers of a batch may overlap, so no message must wait in its CQE until it is polled.
+  const Variable in_order("MLX5_SCATTER_TO_CQE", "0");
   std::vector<Pair> connections;
   connections.reserve(3);
   for (const uint32_t depth : {16, 20, 64}) {
