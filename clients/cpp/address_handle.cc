@@ -76,4 +76,10 @@ Destination AddressHandle::To(uint32_t qp_number, uint32_t qkey) const {
   return destination;
 }
 
+Destination AddressHandle::ToDct(uint32_t dct_number, uint64_t dc_key) const {
+  Destination destination = To(dct_number, /*qkey=*/0);
+  destination.dc_key = dc_key;
+  return destination;
+}
+
 }  // namespace vrnic

@@ -1,4 +1,4 @@
-// The way to a remote port, for UD sends.
+// The way to a remote port, for UD and DC.
 #pragma once
 
 #include <array>
@@ -43,6 +43,7 @@ class AddressHandle : public Object {
 
   absl::StatusOr<Description> Query() const;
   Destination To(uint32_t qp_number, uint32_t qkey) const;
+  Destination ToDct(uint32_t dct_number, uint64_t dc_key) const;
 
  private:
   Route route_;

@@ -67,6 +67,7 @@ class CompletionQueue : public Object {
 
  private:
   friend class QueuePair;
+  friend class SharedReceiveQueue;
 
   std::shared_ptr<internal::CompletionRing> ring_;
   uint32_t number_ = 0;

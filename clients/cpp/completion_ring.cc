@@ -3,6 +3,10 @@
 namespace vrnic::internal {
 namespace {
 
+uint32_t XrcSrqOf(const abi::NativeCompletion& entry) {
+  return (entry.flags & abi::kNativeReceived) != 0 ? entry.position : 0;
+}
+
 Completion Decode(const abi::NativeCompletion& entry) {
   return {.id = entry.id,
           .status = entry.status,
@@ -17,6 +21,7 @@ Completion Decode(const abi::NativeCompletion& entry) {
           .service_level = entry.service_level,
           .pkey_index = entry.pkey_index,
           .user_index = entry.user_index,
+          .srq_number = XrcSrqOf(entry),
           .frame = entry.frame,
           .timestamp = entry.timestamp};
 }
@@ -62,6 +67,12 @@ void CompletionRing::Forget(uint32_t qp_number) {
   qps_.erase(qp_number);
 }
 
+void CompletionRing::TrackXrcSrq(uint32_t number, std::shared_ptr<WorkQueue> queue) {
+  const std::lock_guard lock(mutex_);
+  xrc_srqs_.erase(number);
+  if (queue != nullptr) xrc_srqs_[number] = std::move(queue);
+}
+
 const abi::NativeCompletion* CompletionRing::Published(uint64_t counter) const {
   auto* entry = reinterpret_cast<abi::NativeCompletion*>(ring_.entry(counter));
   const uint32_t sequence = std::atomic_ref(entry->sequence).load(std::memory_order_acquire);
@@ -69,6 +80,10 @@ const abi::NativeCompletion* CompletionRing::Published(uint64_t counter) const {
 }
 
 void CompletionRing::Retire(const abi::NativeCompletion& completion, uint64_t counter) {
+  if (const uint32_t number = XrcSrqOf(completion); number != 0) {
+    if (const auto srq = xrc_srqs_.find(number); srq != xrc_srqs_.end()) srq->second->RetireOne();
+    return;
+  }
   const auto found = qps_.find(completion.qp_number);
   if (found == qps_.end() || counter < found->second.since) return;
   const QpQueues& queues = found->second.queues;

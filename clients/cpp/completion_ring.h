@@ -32,6 +32,8 @@ class CompletionRing {
   // For a QP that is reset or destroyed. Its remaining completions free their entries now, which
   // matters to an SRQ, and can still be taken.
   void Forget(uint32_t qp_number);
+  // The completions of an XRC SRQ come through any QP. Null ends the accounting.
+  void TrackXrcSrq(uint32_t number, std::shared_ptr<WorkQueue> queue);
 
  private:
   struct Tracked {
@@ -47,6 +49,7 @@ class CompletionRing {
   std::mutex mutex_;
   uint64_t consumed_ = 0;
   absl::flat_hash_map<uint32_t, Tracked> qps_;
+  absl::flat_hash_map<uint32_t, std::shared_ptr<WorkQueue>> xrc_srqs_;
 };
 
 }  // namespace vrnic::internal

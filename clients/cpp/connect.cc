@@ -20,10 +20,18 @@ struct BringUp {
     rts.set_send_psn(first_psn);
   }
 
+  void SetRetries(const QueuePair& qp, const ConnectOptions& options) {
+    const uint32_t most = qp.context().device().limits().max_qp_init_rd_atom();
+    rts.set_initiator_depth(std::min(options.read_depth, most));
+    rts.set_timeout(options.timeout);
+    rts.set_retry_count(options.retry_count);
+    rts.set_rnr_retry(options.rnr_retry);
+  }
+
   absl::Status Apply(const QueuePair& qp) const {
     VRNIC_RETURN_IF_ERROR(qp.Modify(init));
     absl::Status status = qp.Modify(rtr);
-    if (status.ok()) status = qp.Modify(rts);
+    if (status.ok() && qp.type() != QpType::kDct) status = qp.Modify(rts);
     if (!status.ok()) qp.MoveTo(QpState::kReset).IgnoreError();
     return status;
   }
@@ -69,14 +77,11 @@ absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOpt
   steps.rtr.set_path_mtu(options.mtu);
   steps.rtr.set_destination_qp(peer.qp_number);
   steps.rtr.set_receive_psn(peer.first_psn);
-  if (qp.type() == QpType::kRc) {
+  if (IsReliable(qp.type())) {
     const v1::Limits limits = qp.context().device().limits();
     steps.rtr.set_responder_resources(std::min(options.read_depth, limits.max_qp_rd_atom()));
     steps.rtr.set_min_rnr_timer(options.min_rnr_timer);
-    steps.rts.set_initiator_depth(std::min(options.read_depth, limits.max_qp_init_rd_atom()));
-    steps.rts.set_timeout(options.timeout);
-    steps.rts.set_retry_count(options.retry_count);
-    steps.rts.set_rnr_retry(options.rnr_retry);
+    steps.SetRetries(qp, options);
   }
   return steps.Apply(qp);
 }
@@ -100,6 +105,18 @@ absl::Status ArmAlternatePath(const QueuePair& qp, const Endpoint& peer,
   path.set_timeout(options.timeout);
   attributes.set_migration_state(v1::MIGRATION_STATE_REARM);
   return qp.Modify(attributes);
+}
+
+absl::Status ActivateDc(const QueuePair& qp, const ConnectOptions& options) {
+  BringUp steps(options.port, options.pkey_index, options.first_psn);
+  steps.rtr.set_path_mtu(options.mtu);
+  if (qp.type() == QpType::kDct) {
+    *steps.init.mutable_access() = v1::ToProto(options.access);
+    *steps.rtr.mutable_address() = AddressOf(qp, {}, options);
+    steps.rtr.set_min_rnr_timer(options.min_rnr_timer);
+  }
+  steps.SetRetries(qp, options);
+  return steps.Apply(qp);
 }
 
 absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port,

@@ -19,7 +19,7 @@ struct ConnectOptions {
   Access access = Access::kRemoteWrite | Access::kRemoteRead | Access::kRemoteAtomic;
   uint32_t mtu = 4096;
 
-  // For RC alone, with the meanings that QpAttributes gives them.
+  // For reliable QPs alone, with the meanings that QpAttributes gives them.
   uint32_t timeout = 14;  // 67 ms.
   uint32_t retry_count = 7;
   uint32_t rnr_retry = 7;       // For ever.
@@ -37,8 +37,8 @@ struct Endpoint {
 
 absl::StatusOr<Endpoint> EndpointOf(const QueuePair& qp, const ConnectOptions& options = {});
 
-// Connects one end of an RC or UC connection. After a failure the QP is in Reset. For iWARP, see
-// iwarp.h.
+// Connects one end of an RC, UC or XRC connection. After a failure the QP is in Reset. For iWARP,
+// see iwarp.h.
 absl::Status Connect(const QueuePair& qp, const Endpoint& peer, const ConnectOptions& options = {});
 
 // Connects two QPs of this process to each other. On iWARP, `a` is the initiator.
@@ -49,6 +49,9 @@ absl::Status Connect(const QueuePair& a, const QueuePair& b, const ConnectOption
 // P_Key index, service level and timeout count.
 absl::Status ArmAlternatePath(const QueuePair& qp, const Endpoint& peer,
                               const ConnectOptions& options);
+
+// Makes a DC initiator ready to send, or a DC target to receive.
+absl::Status ActivateDc(const QueuePair& qp, const ConnectOptions& options = {});
 
 // Makes a UD QP ready to send, and to receive datagrams that carry `qkey`.
 absl::Status ActivateDatagrams(const QueuePair& qp, uint32_t qkey, uint32_t port = 1,

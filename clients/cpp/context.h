@@ -37,6 +37,7 @@ class Context {
   friend class Listener;
   friend class ProtectionDomain;
   friend class QueuePair;
+  friend class XrcDomain;
 
   std::shared_ptr<internal::OpenDevice> open_;
 };

@@ -16,6 +16,10 @@ v1::MulticastRequest GroupRequest(const GidBytes& group) {
   return request;
 }
 
+bool HasOwnReceives(const QpOptions& options) {
+  return options.srq == nullptr && options.type != QpType::kXrcSend && options.type != QpType::kDci;
+}
+
 // All but the handles and the rings.
 v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   v1::CreateQpRequest request;
@@ -24,7 +28,7 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   capacity.set_max_send_wr(options.max_send_wr);
   capacity.set_max_send_sge(options.max_send_sge);
   capacity.set_max_inline_data(options.max_inline_data);
-  if (options.srq == nullptr) {
+  if (HasOwnReceives(options)) {
     capacity.set_max_recv_wr(options.max_recv_wr);
     capacity.set_max_recv_sge(options.max_recv_sge);
   }
@@ -37,6 +41,7 @@ v1::CreateQpRequest DescribeQp(const QpOptions& options) {
   request.set_no_fast_registration(options.no_fast_registration);
   request.set_managed_sends(options.managed_sends);
   request.set_managed_receives(options.managed_receives);
+  request.set_dc_key(options.dc_key);
   v1::EthernetOptions& ethernet = *request.mutable_ethernet();
   ethernet.set_strip_vlan(options.strip_vlan);
   ethernet.set_loopback_unicast(options.loopback_unicast);
@@ -62,7 +67,7 @@ struct QueuePair::State {
     for (const GidBytes& group : std::exchange(groups, {})) {
       handle.Call(&internal::Verbs::DetachMulticast, GroupRequest(group)).IgnoreError();
     }
-    if (iwarp) {
+    if (iwarp || type == QpType::kDct) {
       // No state stops its completions without making more.
       VRNIC_RETURN_IF_ERROR(handle.Call(&internal::Verbs::DestroyQp).status());
       Forget();
@@ -107,7 +112,8 @@ absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
   request.set_send_cq(number);
   VRNIC_ASSIGN_OR_RETURN(number, NumberIn(*context, HandleOf(receive_cq), "receive CQ"));
   request.set_receive_cq(number);
-  if (options.max_send_wr > 0 && options.type != QpType::kWorkQueue) {
+  if (options.max_send_wr > 0 && options.type != QpType::kWorkQueue &&
+      options.type != QpType::kDct) {
     VRNIC_ASSIGN_OR_RETURN(
         state->queues.sends,
         internal::WorkQueue::Create(*context,
@@ -122,7 +128,7 @@ absl::StatusOr<QueuePair> QueuePair::Create(const ProtectionDomain& domain,
     request.set_srq(number);
     state->queues.receives = options.srq->queue_;
     parents.push_back(HandleOf(*options.srq));
-  } else if (options.max_recv_wr > 0) {
+  } else if (options.max_recv_wr > 0 && HasOwnReceives(options)) {
     VRNIC_ASSIGN_OR_RETURN(
         state->queues.receives,
         internal::WorkQueue::Create(*context, {options.max_recv_wr, options.max_recv_sge},
@@ -172,6 +178,36 @@ absl::StatusOr<QueuePair> QueuePair::CreateWithRss(const ProtectionDomain& domai
   qp.state_->type = options.type;
   qp.handle_ = internal::Adopt(context, made.handle(), &internal::Verbs::DestroyQp);
   qp.handle_->parents = {HandleOf(domain), HandleOf(*rss.table)};
+  return qp;
+}
+
+absl::StatusOr<QueuePair> QueuePair::CreateXrcReceive(const XrcDomain& domain, uint64_t cookie) {
+  v1::CreateXrcQpRequest request;
+  request.set_xrc_domain(HandleOf(domain)->number);
+  request.set_cookie(cookie);
+  VRNIC_ASSIGN_OR_RETURN(const auto made,
+                         HandleOf(domain)->context->Call(&internal::Verbs::CreateXrcQp, request));
+  return OfXrcDomain(domain, made.handle(), made.number());
+}
+
+absl::StatusOr<QueuePair> QueuePair::OpenXrcReceive(const XrcDomain& domain, uint32_t number,
+                                                    uint64_t cookie) {
+  v1::OpenXrcQpRequest request;
+  request.set_xrc_domain(HandleOf(domain)->number);
+  request.set_number(number);
+  request.set_cookie(cookie);
+  VRNIC_ASSIGN_OR_RETURN(const auto opened,
+                         HandleOf(domain)->context->Call(&internal::Verbs::OpenXrcQp, request));
+  return OfXrcDomain(domain, opened.handle(), number);
+}
+
+QueuePair QueuePair::OfXrcDomain(const XrcDomain& domain, uint32_t handle, uint32_t number) {
+  QueuePair qp;
+  qp.state_ = std::make_shared<State>();
+  qp.state_->number = number;
+  qp.state_->type = QpType::kXrcReceive;
+  qp.handle_ = internal::Adopt(HandleOf(domain)->context, handle, &internal::Verbs::DestroyQp);
+  qp.handle_->parents = {HandleOf(domain)};
   return qp;
 }
 

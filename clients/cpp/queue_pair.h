@@ -51,6 +51,9 @@ struct QpOptions {
   bool loopback_unicast = false;
   bool loopback_multicast = false;
   std::optional<RssOptions> rss;
+  // Of a DC target, which needs an SRQ and has no send queue. A DC initiator and an XRC send QP
+  // have no receive queue.
+  uint64_t dc_key = 0;
 };
 
 class QueuePair : public Object {
@@ -67,6 +70,10 @@ class QueuePair : public Object {
 
   // The new QP is in Reset.
   static absl::StatusOr<QueuePair> Create(const ProtectionDomain& domain, const QpOptions& options);
+  // An XRC receive QP lasts until all who have made or opened it have dropped it.
+  static absl::StatusOr<QueuePair> CreateXrcReceive(const XrcDomain& domain, uint64_t cookie = 0);
+  static absl::StatusOr<QueuePair> OpenXrcReceive(const XrcDomain& domain, uint32_t number,
+                                                  uint64_t cookie = 0);
 
   // Sets the attributes that are present. Moving to Reset empties the queues, except on iWARP.
   absl::Status Modify(const v1::QpAttributes& attributes) const;
@@ -109,6 +116,8 @@ class QueuePair : public Object {
 
   static absl::StatusOr<QueuePair> CreateWithRss(const ProtectionDomain& domain,
                                                  const QpOptions& options, const RssOptions& rss);
+
+  static QueuePair OfXrcDomain(const XrcDomain& domain, uint32_t handle, uint32_t number);
 
   // The connection lasts as long as its id.
   void OnConnected(std::shared_ptr<internal::CmId> id) const;

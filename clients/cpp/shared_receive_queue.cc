@@ -1,5 +1,6 @@
 #include "clients/cpp/shared_receive_queue.h"
 
+#include "clients/cpp/completion_ring.h"
 #include "clients/cpp/narration.h"
 
 namespace vrnic {
@@ -17,9 +18,29 @@ absl::StatusOr<SharedReceiveQueue> SharedReceiveQueue::Create(const ProtectionDo
   request.set_cookie(options.cookie);
   request.set_max_wr(options.max_wr);
   request.set_max_sge(options.max_sge);
+  std::vector parents = {HandleOf(domain)};
+  std::shared_ptr<internal::CompletionRing> cq;
+  if ((options.xrc_domain != nullptr) != (options.cq != nullptr)) {
+    return Error(EINVAL, "an XRC SRQ needs an XRC domain and a CQ, and another SRQ neither");
+  }
+  if (options.xrc_domain != nullptr) {
+    VRNIC_ASSIGN_OR_RETURN(uint32_t number,
+                           NumberIn(*context, HandleOf(*options.xrc_domain), "XRC domain"));
+    request.mutable_xrc()->set_xrc_domain(number);
+    VRNIC_ASSIGN_OR_RETURN(number, NumberIn(*context, HandleOf(*options.cq), "CQ"));
+    request.mutable_xrc()->set_cq(number);
+    parents.insert(parents.end(), {HandleOf(*options.xrc_domain), HandleOf(*options.cq)});
+    cq = options.cq->ring_;
+  }
   VRNIC_ASSIGN_OR_RETURN(const auto made, context->Call(&internal::Verbs::CreateSrq, request));
-  srq.handle_ = internal::Adopt(context, made.handle(), &internal::Verbs::DestroySrq);
-  srq.handle_->parents = {HandleOf(domain)};
+  srq.number_ = made.number();
+  if (cq != nullptr) cq->TrackXrcSrq(srq.number_, srq.queue_);
+  srq.handle_ =
+      internal::Adopt(context, made.handle(), [cq, number = srq.number_](internal::Handle& self) {
+        if (cq != nullptr) cq->TrackXrcSrq(number, nullptr);
+        return self.Call(&internal::Verbs::DestroySrq).status();
+      });
+  srq.handle_->parents = std::move(parents);
   srq.handle_->memory = {srq.queue_->ring().block};
   return srq;
 }

@@ -16,4 +16,5 @@
 #include "clients/cpp/scenario.h"
 #include "clients/cpp/shared_receive_queue.h"
 #include "clients/cpp/work.h"
+#include "clients/cpp/xrc_domain.h"
 #include "proto/ipc/status.h"

@@ -15,7 +15,7 @@ namespace vrnic {
 using Sge = abi::NativeSge;
 using SgeList = absl::InlinedVector<Sge, 4>;
 
-// Where a UD send goes; AddressHandle::To makes one.
+// Where a UD send or a DC request goes; an AddressHandle makes one. XRC takes only `srq_number`.
 using Destination = abi::NativeDestination;
 
 // A place in a peer's region or window; MemoryRegion::At makes one.
@@ -70,8 +70,9 @@ struct Completion {
   uint8_t service_level = 0;
   uint8_t pkey_index = 0;
   uint32_t user_index = 0;
-  FrameReport frame;       // Of a raw packet QP or a work queue.
-  uint64_t timestamp = 0;  // In nanoseconds, on the clock that CqOptions names.
+  uint32_t srq_number = 0;  // Of an XRC SRQ; otherwise 0.
+  FrameReport frame;        // Of a raw packet QP or a work queue.
+  uint64_t timestamp = 0;   // In nanoseconds, on the clock that CqOptions names.
 };
 
 }  // namespace vrnic

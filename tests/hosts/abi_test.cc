@@ -110,8 +110,7 @@ TEST_F(Abi, MalformedWritesAreRefused) {
 TEST_F(Abi, UnknownAndUnbuiltCommandsAreUnsupported) {
   ASSERT_EQ(GetContext(), 0);
   for (const uint32_t number :
-       {uint32_t{0xfe}, uint32_t{IB_USER_VERBS_CMD_OPEN_XRCD},
-        kExtended | IB_USER_VERBS_EX_CMD_CREATE_FLOW, kExtended | IB_USER_VERBS_EX_CMD_CREATE_WQ}) {
+       {uint32_t{0xfe}, kExtended | 0xfe, uint32_t{IB_USER_VERBS_CMD_QUERY_AH}}) {
     EXPECT_EQ(Command(number, 0), EOPNOTSUPP) << number;
   }
 }

@@ -129,6 +129,9 @@ class Ucx(CondaTest):
     def test_rc_mlx5(self):
         self.perftest("rc_mlx5", *MESSAGE_TESTS, *RDMA_TESTS)
 
+    def test_dc_mlx5(self):
+        self.perftest("dc_mlx5", *MESSAGE_TESTS, *RDMA_TESTS)
+
     def test_ud_verbs(self):
         self.perftest("ud_verbs", *MESSAGE_TESTS)
 

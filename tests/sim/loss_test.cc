@@ -63,16 +63,16 @@ Planned PostAtRandom(World& world, Node& sender, const Node& target, uint32_t in
 }
 
 // Returns how many requests succeeded.
-uint32_t RunReliableTraffic(uint32_t seed) {
+uint32_t RunReliableTraffic(uint32_t seed, QpType type) {
   World world(seed);
   world.weather = {.loss = world.Roll(4) * 0.02,
                    .duplication = world.Roll(3) * 0.03,
                    .full = world.Roll(2) * 0.1,
                    .cut = world.Roll(4) != 0,
                    .jitter = microseconds(world.Roll(3) == 0 ? 10 : 0)};
-  if (seed % 3 == 0) world.weather.capacity = 1024 << world.Roll(8);
-  Node sender(world, 1, QpType::kRc, /*mapped=*/world.Roll(2) == 0);
-  Node target(world, 2, QpType::kRc, /*mapped=*/world.Roll(2) == 0);
+  if (seed % 3 == 0 && !IsDc(type)) world.weather.capacity = 1024 << world.Roll(8);
+  Node sender(world, 1, type, /*mapped=*/world.Roll(2) == 0);
+  Node target(world, 2, PeerTypeOf(type), /*mapped=*/world.Roll(2) == 0);
   const Settings settings{.depth = 1 + world.Roll(8), .first_psn = Psn(0) - world.Roll(400)};
   sender.ConnectTo(target, settings);
   target.ConnectTo(sender, settings);
@@ -91,7 +91,7 @@ uint32_t RunReliableTraffic(uint32_t seed) {
   const auto sends = sender.Completions(/*received=*/false);
   const auto receives = target.Completions(/*received=*/true);
   EXPECT_EQ(sends.size(), kRequests);
-  EXPECT_EQ(target.qp().state(), QpState::kRts) << target.qp().last_error();
+  EXPECT_TRUE(target.qp().receiving()) << target.qp().last_error();
   uint32_t index = 0;
   uint32_t atomics = 0;
   auto receive = receives.begin();
@@ -125,15 +125,19 @@ uint32_t RunReliableTraffic(uint32_t seed) {
   return index;
 }
 
-TEST(BadLink, ReliableMessagesArriveOnceInOrderAndIntact) {
+void RunReliableSeeds(QpType type, uint32_t seeds) {
   uint32_t finished = 0;
-  for (uint32_t seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
+  for (uint32_t seed = 0; seed < seeds && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    finished += RunReliableTraffic(seed) == kRequests ? 1 : 0;
+    finished += RunReliableTraffic(seed, type) == kRequests ? 1 : 0;
   }
   // Eight failures of one packet in a row are rare at these rates.
-  EXPECT_GE(finished, kSeeds * 97 / 100);
+  EXPECT_GE(finished, seeds * 97 / 100);
 }
+
+TEST(BadLink, ReliableMessagesArriveOnceInOrderAndIntact) { RunReliableSeeds(QpType::kRc, kSeeds); }
+TEST(BadLink, SoDoThoseOfXrc) { RunReliableSeeds(QpType::kXrcSend, kSeeds / 6); }
+TEST(BadLink, SoDoThoseOfDc) { RunReliableSeeds(QpType::kDci, kSeeds / 6); }
 
 TEST(BadLink, UnreliableMessagesArriveWholeOrNotAtAll) {
   size_t arrived = 0;

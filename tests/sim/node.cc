@@ -3,9 +3,11 @@
 #include <gtest/gtest.h>
 
 #include "daemon/formats/formats.h"
+#include "daemon/transport/dc_target.h"
 #include "daemon/transport/endpoint.h"
 #include "daemon/transport/iwarp/endpoint.h"
 #include "daemon/verbs/memory_region.h"
+#include "daemon/verbs/xrc.h"
 #include "proto/ipc/attach_client.h"
 
 namespace vrnic::daemon::sim {
@@ -62,15 +64,33 @@ Node::Node(World& world, uint32_t id, QpType type, bool mapped, const Model& mod
              .key;
   cq_ =
       CompletionQueue::Create(context, {RingOf(layout_->completions, layout_->cq_record)}).value();
-  qp_ = QueuePair::Create(context,
-                          {.type = type,
-                           .domain = domain,
-                           .send_cq = cq_,
-                           .receive_cq = cq_,
-                           .send_ring = RingOf(layout_->sends, layout_->send_record),
-                           .receive_ring = RingOf(layout_->receives, layout_->receive_record),
-                           .signal_all = true})
-            .value();
+  MakeQp(type, *domain);
+}
+
+void Node::MakeQp(QpType type, ProtectionDomain& domain) {
+  const RingMemory receives = RingOf(layout_->receives, layout_->receive_record);
+  QueuePair::Spec spec{
+      .type = type, .domain = &domain, .send_cq = cq_, .receive_cq = cq_, .signal_all = true};
+  if (type == QpType::kXrcReceive) {
+    XrcDomainHandle* xrc = XrcDomainHandle::Open(*context_, {}).value();
+    srq_ = SharedReceiveQueue::Create(
+               *context_, {.domain = &domain, .ring = receives, .xrc_domain = xrc, .cq = cq_})
+               .value();
+    srq_number_ = srq_->number();
+    qp_ = &QpHandle::Create(*xrc, 0).value()->qp();
+    return;
+  }
+  if (type == QpType::kDct) {
+    spec.srq = srq_ = SharedReceiveQueue::Create(*context_, {&domain, receives}).value();
+  } else {
+    spec.send_ring = RingOf(layout_->sends, layout_->send_record);
+  }
+  if (PeerTypeOf(type) == type) spec.receive_ring = receives;
+  qp_ = QueuePair::Create(*context_, spec).value();
+}
+
+void Node::DestroySrq() {
+  ASSERT_TRUE(context_->Destroy(*srq_, [](absl::FunctionRef<void()> step) { step(); }).ok());
 }
 
 void Node::ConnectTo(const Node& peer, const Settings& settings) {
@@ -82,16 +102,21 @@ void Node::ConnectTo(const Node& peer, const Settings& settings) {
       .receive_psn = settings.first_psn,
       .destination_qp = peer.qp_->number()};
   QpChange to_rts{.state = QpState::kRts, .send_psn = settings.first_psn};
-  if (qp_->type() == QpType::kRc) {
+  if (IsReliable(qp_->type())) {
     to_rtr.min_rnr_timer = settings.min_rnr_timer;
     to_rtr.responder_resources = to_rts.initiator_depth = settings.depth;
     to_rts.timeout = settings.timeout;
     to_rts.retry_count = settings.retry_count;
     to_rts.rnr_retry = settings.rnr_retry;
   }
-  const QpChange to_init{
-      .state = QpState::kInit, .access = kEverything, .pkey_index = 0, .port = 1};
+  QpChange to_init{.state = QpState::kInit, .access = kEverything, .pkey_index = 0, .port = 1};
+  if (IsDc(qp_->type())) {
+    to_rtr = {.state = QpState::kRtr, .address = to_rtr.address, .path_mtu = settings.mtu};
+  }
+  if (qp_->type() == QpType::kDci) to_init.access.reset();
+  if (qp_->type() == QpType::kDct) to_rtr.min_rnr_timer = settings.min_rnr_timer;
   for (const QpChange& change : {to_init, to_rtr, to_rts}) {
+    if (qp_->type() == QpType::kDct && change.state == QpState::kRts) break;
     ASSERT_EQ(qp_->Modify(change), absl::OkStatus());
   }
 }
@@ -104,6 +129,12 @@ void Node::Post(abi::NativeSend send, uint32_t offset, uint32_t length) {
 
 void Node::PostTo(const Node& peer, abi::NativeSend send, uint32_t offset, uint32_t length) {
   send.remote_key = static_cast<uint32_t>(peer.key_);
+  if (qp_->type() == QpType::kXrcSend) send.destination.srq_number = peer.srq_number_;
+  if (qp_->type() == QpType::kDci) {
+    send.destination = {.qp_number = static_cast<uint32_t>(peer.qp_->number()),
+                        .source_gid_index = 1};
+    std::ranges::copy(peer.gid_.bytes, send.destination.gid);
+  }
   Post(send, offset, length);
 }
 
@@ -126,6 +157,9 @@ std::span<uint8_t> Node::memory() const { return layout_->memory; }
 std::unique_ptr<QpTransport> Node::MakeTransport(QueuePair& qp) {
   if (device_.description().protocol == Protocol::kIwarp) {
     return std::make_unique<IwarpEndpoint>(qp, world_.scheduler, world_.copies);
+  }
+  if (qp.type() == QpType::kDct) {
+    return std::make_unique<DcTarget>(qp, world_.scheduler, world_.copies, world_);
   }
   return std::make_unique<Endpoint>(qp, world_.scheduler, world_.copies, world_);
 }

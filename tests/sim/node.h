@@ -37,6 +37,8 @@ class Node : private DeviceHost {
   void PostTo(const Node& peer, abi::NativeSend send, uint32_t offset, uint32_t length);
   void PostReceive(uint64_t id, uint32_t offset, uint32_t length);
 
+  void DestroySrq();
+
   // Every completion so far.
   std::vector<abi::NativeCompletion> Completions(bool received) const;
   uint64_t completed() const { return cq_->produced(); }
@@ -53,6 +55,7 @@ class Node : private DeviceHost {
   std::unique_ptr<QpTransport> MakeTransport(QueuePair& qp) override;
   std::optional<Mac> Resolve(const Gid& /*destination*/) override { return Mac(); }
 
+  void MakeQp(QpType type, ProtectionDomain& domain);
   template <typename Entries, typename Record>
   RingMemory RingOf(Entries& entries, Record& record) const;
   SharedBytes Shared(const void* start, size_t length) const;
@@ -68,6 +71,8 @@ class Node : private DeviceHost {
   ipc::UniqueFd events_;
   std::optional<Context> context_;
   CompletionQueue* cq_ = nullptr;
+  SharedReceiveQueue* srq_ = nullptr;  // If the QP is a target of XRC or DC.
+  uint32_t srq_number_ = 0;
   QueuePair* qp_ = nullptr;
   Key key_{};
 };

@@ -17,6 +17,11 @@ class Perftest(harness.TestCase):
         self.assertEqual(device["errors"], {})
         return sizes
 
+    def test_xrc_and_dc(self):
+        for transport in ("XRC", "DC"):
+            with self.subTest(transport):
+                self.assertEqual(self.check("ib_write_bw", 1000, "-c", transport), [65536])
+
 
 def add_perftest_cases(program, default_size, has_all_sizes):
     def default(self):

@@ -55,6 +55,18 @@ class Pingpong(harness.TestCase):
     def test_rc(self):
         self.check("rc")
 
+    def test_xsrq_is_correct_under_check(self):
+        self.require("ibv_xsrq_pingpong")
+        for model in ("mlx5", "mlx4"):
+            with self.subTest(model):
+                host = self.private_host("--model", model)
+                # Each of its receives has the same buffer as the one before.
+                command = ("vrnic", "run", "--check", "--", "ibv_xsrq_pingpong", "-g", 0, "-n", 20)
+                for side in host.pair(*command):
+                    self.assertIn("success", side.stdout)
+                    self.assertNotIn("receive_posted_twice", side.stderr)
+                self.assertEqual(host.counters(f"{model}_0")["received_messages"], 40)
+
     def test_rc_with_events(self):
         self.check("rc", "-e")
 

@@ -17,6 +17,8 @@ constexpr bool Same(Ours ours, uint32_t linux_value) {
 static_assert(Same(QpType::kRc, IBV_QPT_RC));
 static_assert(Same(QpType::kUc, IBV_QPT_UC));
 static_assert(Same(QpType::kUd, IBV_QPT_UD));
+static_assert(Same(QpType::kXrcSend, IBV_QPT_XRC_SEND));
+static_assert(Same(QpType::kXrcReceive, IBV_QPT_XRC_RECV));
 
 static_assert(Same(QpState::kReset, IBV_QPS_RESET));
 static_assert(Same(QpState::kInit, IBV_QPS_INIT));

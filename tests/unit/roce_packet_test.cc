@@ -46,6 +46,33 @@ std::optional<Drop> VerdictOn(std::span<const std::byte> bytes, const UdpEnds& e
   return DecodeRocePacket(bytes, ends, packet);
 }
 
+// Soft-RoCE has no XRC. A request has the SRQ's number straight after the BTH; a response has none.
+TEST(RocePacket, XrcIsRcWithOtherOpcodesAndAnXrceth) {
+  const UdpEnds ends{Gid::FromIpv4({10, 0, 0, 1}), Gid::FromIpv4({10, 0, 0, 2})};
+  int requests = 0;
+  for (const LinuxPacket& sent : LinuxRocePackets()) {
+    Burst packet;
+    ASSERT_EQ(DecodeRocePacket(sent.bytes, sent.ends, packet), std::nullopt);
+    if (packet.service != QpType::kRc) continue;
+    std::vector<std::byte> expected(sent.bytes.begin(), sent.bytes.end() - kIcrcBytes);
+    expected[0] |= std::byte{0xa0};
+    packet.service = packet.is_request() ? QpType::kXrcSend : QpType::kXrcReceive;
+    if (packet.is_request()) {
+      ++requests;
+      packet.srq = 0x12'3456;
+      expected.insert(expected.begin() + 12,
+                      {std::byte{0}, std::byte{0x12}, std::byte{0x34}, std::byte{0x56}});
+    }
+    const std::vector<std::byte> bytes = Encoded(packet, ends);
+    EXPECT_EQ(std::vector(bytes.begin(), bytes.end() - kIcrcBytes), expected);
+    Burst read;
+    ASSERT_EQ(DecodeRocePacket(bytes, ends, read), std::nullopt);
+    EXPECT_EQ(std::tuple(read.service, read.srq, read.remote_address, read.bytes()),
+              std::tuple(packet.service, packet.srq, packet.remote_address, packet.bytes()));
+  }
+  EXPECT_EQ(requests, 18);
+}
+
 TEST(RocePacket, ReadsAllThatLinuxSentAndWritesTheSameBytes) {
   std::map<Operation, int> seen;
   std::vector<size_t> management;

@@ -36,6 +36,11 @@ class TwoDaemons(network.TestCase):
                 programs.perftest(self, *self.machines, program)
         programs.perftest(self, *self.machines, "ib_write_bw", kind="ipv6")
 
+    def test_xrc(self):
+        command = ("ibv_xsrq_pingpong", "-n", 50, "-s", 5000)
+        for side in programs.finish(*programs.start_by_gid(*self.machines, command, "-g")):
+            self.assertIn("success", side.stdout)
+
     def test_multicast(self):
         self.require("mckey", "stdbuf")
         runs = []
@@ -78,6 +83,16 @@ class Mtu(network.TestCase):
         right.configure(f"route add {left.ipv4} dev eth0 mtu lock 1000")
         programs.start_pingpong(left, right, "rc", 1)
         right.wait_for_drop("over_interface_mtu")
+
+
+class Dc(network.TestCase):
+    def test_it_stays_off_the_wire_and_says_so(self):
+        left, right = self.two_machines()
+        command = ("ib_write_bw", "-F", "-c", "DC", "-n", 5, "-u", 8)
+        _, client = programs.start_by_gid(left, right, command, "-x")
+        self.assertRaises(AssertionError, client.finish)
+        self.assertIn("DC reaches only the devices of this daemon", right.run("vrnic", "explain").stdout)
+        self.assertEqual(left.device()["counters"]["received_packets"], 0)
 
 
 class Containers(network.TestCase):

@@ -11,6 +11,7 @@ from roce_peer import ACKNOWLEDGE, CNP, READ_RESPONSE_ONLY, UD_SEND_ONLY, WRITE_
 
 SEQUENCE_NAK = 0x60
 ECN_CAPABLE, ECN_CONGESTED = 2, 3
+RD_SEND_ONLY, XRC_SEND_ONLY = 0x44, 0xA4
 
 
 class Packets(network.TestCase):
@@ -32,7 +33,8 @@ class Packets(network.TestCase):
         peer.send(packet(rest=b"odd"))
         peer.send(packet(ACKNOWLEDGE, b"\x7f\0\0\0"))
         peer.send(packet(0x1B))
-        peer.send(packet(0xA4))
+        peer.send(packet(RD_SEND_ONLY))
+        peer.send(packet(XRC_SEND_ONLY))
         peer.send(packet(pkey=0x8001))
         peer.send(packet(qp=0xABCDEF))
         peer.send(packet(UD_SEND_ONLY))
@@ -51,7 +53,7 @@ class Packets(network.TestCase):
             unknown_opcode=2,
             wrong_pkey=1,
             unknown_qp=1,
-            wrong_service=1,
+            wrong_service=2,
             wrong_qkey=1,
             stale_response=1,
             wrong_source=1,

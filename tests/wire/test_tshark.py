@@ -41,6 +41,17 @@ class Tshark(network.TestCase):
         # REQ, REP, RTU, DREQ, DREP, and SIDR's two. An MRA answers a REQ that is slow to be taken.
         self.assertEqual(messages - {0x11}, {0x10, *range(0x13, 0x19)})
 
+    def test_xrc(self):
+        machines = self.machines("mlx5")
+        with Capture(machines[0]) as capture:
+            for program in ("ib_send_bw", "ib_write_bw", "ib_read_bw"):
+                programs.perftest(self, *machines, program, "-c", "XRC", "-s", 2049, count=5)
+            programs.perftest(self, *machines, "ib_atomic_bw", "-c", "XRC", count=5)
+        # It names the opcodes of XRC, but does not look into the headers after the BTH.
+        (opcodes,) = capture.dissect("infiniband.bth.opcode")
+        rc = {0x00, 0x01, 0x02, 0x06, 0x07, 0x08, 0x0C, 0x0D, 0x0E, 0x0F, 0x11, 0x12, 0x14}
+        self.assertEqual(opcodes, {0xA0 | code for code in rc})
+
     def test_iwarp(self):
         for model, revision in (("erdma", 2), ("cxgb3", 1)):
             with self.subTest(model):

@@ -53,9 +53,9 @@ void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& reque
 // On XRC and DC, whatever goes to a peer first says to whom.
 void DecodeDestination(DescriptorReader& reader, QpType type, LinkLayer link,
                        WorkRequest& request) {
-  const Opcode opcode = request.opcode;
-  if (opcode == Opcode::kNop || opcode == Opcode::kBindWindow || opcode == Opcode::kResetSignature)
-    return;
+  constexpr Opcode kLocal[] = {Opcode::kNop,  Opcode::kBindWindow,  Opcode::kResetSignature,
+                               Opcode::kWait, Opcode::kEnableSends, Opcode::kEnableReceives};
+  if (std::ranges::count(kLocal, request.opcode) != 0) return;
   if (type == QpType::kDci) return DecodeDatagram(reader, link, request);
   request.remote_srq = be32toh(reader.Peek<uint32_t>()) & kMask24;
   reader.Skip(kSegmentBytes);
