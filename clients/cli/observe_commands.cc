@@ -161,8 +161,8 @@ void AddObserveCommands(CLI::App& app, const std::function<void(const absl::Stat
 }
 
 void AddWatchOptions(CLI::App& run, WatchOptions& options) {
-  run.add_flag("--check{on}",
-               "Find bugs that a card lets pass; --check=strict fails on warnings too")
+  run.add_flag("--check{on}")
+      ->description("Find bugs that a card lets pass; --check=strict fails on warnings too")
       ->each([&options](const std::string& value) {
         if (value != "on" && value != "strict") {
           throw CLI::ValidationError("\"" + value +

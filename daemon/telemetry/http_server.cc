@@ -2,7 +2,6 @@
 
 #include <httplib.h>
 
-#include "absl/strings/strip.h"
 #include "daemon/telemetry/routes.h"
 #include "proto/ipc/host_port.h"
 #include "proto/ipc/unique_fd.h"
@@ -62,7 +61,9 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
                                                               const Watched& watched) {
   VRNIC_ASSIGN_OR_RETURN(const HostPort wanted, HostPort::Parse(address));
   int port = wanted.port;
-  const std::string host(absl::StripSuffix(absl::StripPrefix(wanted.host, "["), "]"));
+  std::string host = wanted.host;
+  std::erase(host, '[');
+  std::erase(host, ']');
 
   auto http = std::make_unique<HttpServer>();
   httplib::Server& server = *http->server_;
