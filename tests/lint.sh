@@ -28,26 +28,12 @@ lint_python() {
   return "$status"
 }
 
-# In a unity build, each of these is a whole folder. Nearly all the time goes on the libraries'
-# headers, so the daemon's folders are joined too; clang-tidy takes the flags of a neighbour.
-translation_units() {
-  local units daemon=$PWD/build/daemon/control/whole_daemon.cc
-  units=$(sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/compile_commands.json | sort -u)
-  grep -F "$PWD/build/daemon/" <<<"$units" | sed 's/.*/#include "&"/' >"$daemon"
-  echo "$daemon"
-  grep -v -F -e "$PWD/build/daemon/" -e "$PWD/build/generated/" <<<"$units"
-}
-
 lint_tidy() {
   if [[ ! -f build/compile_commands.json ]]; then
     echo "Build first: cmake --preset release && cmake --build --preset release" >&2
     return 1
   fi
-  # The commands are GCC's, and GCC is the judge of compiler warnings.
-  translation_units |
-    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p build --quiet --config-file=.clang-tidy \
-      --extra-arg=-w --extra-arg=-Wno-unknown-warning-option 2>&1 |
-    sed '/^[0-9]* warnings\{0,1\} generated\.$/d'
+  /usr/bin/python3 -B tests/tidy.py
 }
 
 checks=("$@")

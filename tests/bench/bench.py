@@ -49,8 +49,9 @@ CASES = [
     bandwidth("ib_read_bw"),
     bandwidth("ib_send_bw"),
     Case("copied", "GB/s", partial(programs.rdma_bandwidth, "ib_write_bw", copy=True), "iperf3"),
+    write_bandwidth("mlx5", "mlx5", wire=False, peer="iperf3", at_least=3),
     *(
-        write_bandwidth(model, model, wire=False, peer="ib_write_bw", at_least=0.8)
+        write_bandwidth(model, model, wire=False, peer="mlx5", at_least=0.8)
         for model in ("mlx4", "hns", "erdma", "cxgb3")
     ),
     Case("iperf3_veth", "GB/s", partial(programs.tcp_bandwidth, wire=True)),

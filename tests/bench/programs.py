@@ -32,18 +32,19 @@ def tcp_latency() -> float:
 
 
 def perftest(
-    program: str, *options: str, model: str = "mlx5", wire: bool = False, copy: bool = False
+    program: str, *options: str, model: str | None = None, wire: bool = False, copy: bool = False
 ) -> list[float]:
     """The columns of the client's result."""
     port = free_port()
     command = [program, "--CPU-freq", f"--port={port}", *options]
-    # iWARP connects only through rdma_cm, which also picks a GID that reaches the wire.
-    if wire or model != "mlx5":
+    # iWARP connects only through rdma_cm, and then perftest's server spins on a core as it waits.
+    # So wherever models are compared, all connect that way.
+    if model:
         command.append("--rdma_cm")
     if copy:
         command[:0] = ["env", "VRNIC_MEMORY=copy"]
-    with rdma_ends(model, wire) as (server, client), server.running(*command) as serving:
-        if "--rdma_cm" in command:
+    with rdma_ends(model or "mlx5", wire) as (server, client), server.running(*command) as serving:
+        if model:
             time.sleep(1)
         else:
             server.await_listener(port)
@@ -53,7 +54,7 @@ def perftest(
 
 
 def rdma_bandwidth(
-    program: str, model: str = "mlx5", wire: bool = False, copy: bool = False
+    program: str, model: str | None = None, wire: bool = False, copy: bool = False
 ) -> float:
     """With 64 KiB messages, in GB/s."""
     iterations = 40_000 if wire or copy else 200_000
