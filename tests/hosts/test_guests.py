@@ -159,7 +159,8 @@ class Library(harness.TestCase):
         listing = subprocess.check_output(["nm", "-Dj", "--defined-only", libc], text=True)
         of_libc = {line.partition("@")[0] for line in listing.split()}
         exports = set(self.read("nm", "-Dj", "--defined-only").split())
-        self.assertEqual(exports - of_libc, {"ibv_open_device", "__asan_default_options"})
+        others = {"ibv_open_device", "ibv_resolve_eth_l2_from_gid", "__asan_default_options"}
+        self.assertEqual(exports - of_libc, others)
 
     def test_does_nothing_until_rdma_is_touched(self):
         host = self.private_host()
