@@ -10,7 +10,12 @@ namespace vrnic::daemon::sim::iwarp {
 
 inline constexpr Duration kWhile = std::chrono::milliseconds(100);
 
-struct End : Node {
+// A base ahead of Node, so that it outlives the QP, whose end sets it.
+struct Ending {
+  std::optional<int> ended;
+};
+
+struct End : Ending, Node {
   End(World& world, uint32_t id, const Model& model = kErdmaModel, bool mapped = true)
       : Node(world, id, QpType::kRc, mapped, model) {}
 
@@ -18,10 +23,9 @@ struct End : Node {
     terms.outbound_reads = terms.inbound_reads = depth;
     ended.reset();
     static_cast<IwarpEndpoint&>(qp().transport())
-        .Begin(std::move(stream), terms, Fault::kNone, [this](int error) { ended = error; });
+        .Begin(std::move(stream), terms, Fault::kNone,
+               [&ended = ended](int error) { ended = error; });
   }
-  // Before `ended` goes, since the handler sets it.
-  ~End() { qp().Modify({.state = QpState::kError}).IgnoreError(); }
 
   std::vector<Status> Statuses(bool received) const {
     std::vector<Status> statuses;
@@ -30,8 +34,6 @@ struct End : Node {
   }
   const IwarpStatus& status() const { return *qp().transport().iwarp_status(); }
   TerminateCause cause() const { return TerminateHeader::Decode(status().terminate).cause; }
-
-  std::optional<int> ended;
 };
 
 inline uint64_t Word(const Node& node, uint32_t offset) {
