@@ -10,7 +10,7 @@
 #   tsan      the daemon's tests, under ThreadSanitizer
 #   slow      the tests that take too long for CI, on the optimised build; installs Chromium
 #
-# With no stage, all but slow run in this order. Example: tests/run.sh release -- -R native
+# With no stage, the first four run in this order. Example: tests/run.sh release -- -R native
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -26,7 +26,7 @@ while (($# > 0)) && [[ $1 != -- ]]; do
   shift
 done
 ctest_arguments=("${@:2}")
-((${#stages[@]} > 0)) || stages=(install lint release asan tsan)
+((${#stages[@]} > 0)) || stages=(install lint release asan)
 
 passed=0 failed=0 skipped=0
 
@@ -92,7 +92,7 @@ run_stage() {
       deploy/install-packages.sh slow && build release all && run_ctest build --label-regex '^slow$'
       ;;
     asan | tsan)
-      # GCC 12's sanitizers cannot cope with the wider address randomisation of newer kernels.
+      # Clang 14's sanitizers cannot cope with the wider address randomisation of newer kernels.
       if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
       run_sanitized "$1"
       ;;

@@ -11,7 +11,7 @@
 
 namespace vrnic::daemon::sim {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef VRNIC_SANITIZED
 inline constexpr uint32_t kSeeds = 120;
 #else
 inline constexpr uint32_t kSeeds = 3000;

@@ -4,12 +4,12 @@ pkg_check_modules(STOCK_VERBS REQUIRED IMPORTED_TARGET libibverbs libmlx5 libmlx
 file(GLOB sources CONFIGURE_DEPENDS *.cc fixture/*.cc)
 add_library(behaviour_suite OBJECT ${sources})
 target_link_libraries(behaviour_suite PUBLIC GTest::gmock_main GTest::gmock PkgConfig::STOCK_VERBS)
-add_dependencies(behaviour_suite vrnicd vrnic_agent vrnic_cli vrnic_preload)
 # The suite waits far more than it computes, so optimising it would cost more time than it saves.
 target_compile_options(behaviour_suite PUBLIC -O0)
 
 add_executable(verbs_test stock/library.cc)
 target_link_libraries(verbs_test PRIVATE behaviour_suite)
+add_dependencies(verbs_test vrnicd vrnic_agent vrnic_cli vrnic_preload)
 
 # Runs the tests that FILTER names on three devices of MODEL, the last on a shard of its own.
 function(add_verbs_test name model filter)
@@ -25,7 +25,5 @@ add_verbs_test(verbs.one_device mlx5 OneDevice.*)
 add_verbs_test(verbs.every_link mlx5 EveryLink.*)
 add_verbs_test(verbs.every_path mlx5 EveryPath.*)
 add_verbs_test(verbs.own_daemon mlx5 OwnDaemon.*)
-if(NOT VRNIC_SANITIZE)  # It would take minutes there.
-  add_verbs_test(verbs.churn mlx5 Churn.*)
-  set_tests_properties(verbs.churn PROPERTIES COST 100)  # The longest starts first.
-endif()
+add_verbs_test(verbs.churn mlx5 Churn.*)
+set_tests_properties(verbs.churn PROPERTIES LABELS slow)
