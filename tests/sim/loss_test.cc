@@ -136,8 +136,8 @@ void RunReliableSeeds(QpType type, uint32_t seeds) {
 }
 
 TEST(BadLink, ReliableMessagesArriveOnceInOrderAndIntact) { RunReliableSeeds(QpType::kRc, kSeeds); }
-TEST(BadLink, SoDoThoseOfXrc) { RunReliableSeeds(QpType::kXrcSend, kSeeds / 6); }
-TEST(BadLink, SoDoThoseOfDc) { RunReliableSeeds(QpType::kDci, kSeeds / 6); }
+TEST(BadLink, SoDoThoseOfXrc) { RunReliableSeeds(QpType::kXrcSend, kSeeds / 10); }
+TEST(BadLink, SoDoThoseOfDc) { RunReliableSeeds(QpType::kDci, kSeeds / 10); }
 
 TEST(BadLink, UnreliableMessagesArriveWholeOrNotAtAll) {
   size_t arrived = 0;

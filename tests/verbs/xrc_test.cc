@@ -22,6 +22,29 @@ struct XrcLink {
   Owned<ibv_qp> receiver;
 };
 
+// A handle from ibv_open_qp, in a context of its own.
+struct OpenedQp {
+  OpenedQp(int device_index, int file, uint32_t number)
+      : device(device_index),
+        domain(Own(TryOpenXrcDomain(device, file, 0), "ibv_open_xrcd")),
+        qp(Own(TryOpenXrcReceiver(domain.get(), number), "ibv_open_qp")) {}
+  // libmlx5 crashes in destroying one: it frees a doorbell record that it never had. So there the
+  // handle goes with its context.
+  ~OpenedQp() {
+    static auto* const abandoned = new std::vector<void*>;
+    if (TheCard().library() != "libmlx5") return;
+    abandoned->insert(abandoned->end(), {qp.release(), domain.release()});
+  }
+
+  testing::AssertionResult HearsOfAnAccessError() const {
+    return testing::AssertionResult(device.NextEvent() == Event{IBV_EVENT_QP_ACCESS_ERR, qp.get()});
+  }
+
+  Device device;
+  Owned<ibv_xrcd> domain;
+  Owned<ibv_qp> qp;
+};
+
 TEST_P(EveryPath, XrcMessagesReachTheSrqsThatTheyName) {
   SKIP_UNLESS(Feature::kXrc);
   constexpr uint32_t kLength = 3 * kPage + 5;
@@ -149,19 +172,16 @@ TEST_F(OneDevice, XrcObjectsKeepWhatTheyUse) {
 TEST_F(OneDevice, XrcReceiveQpLivesUntilItsLastHandleAndTellsEach) {
   SKIP_UNLESS(Feature::kXrc);
   const ScratchFile file;
-  const Device third;
-  const Owned<ibv_xrcd> domains[] = {OpenXrcDomain(far(), file.fd()),
-                                     OpenXrcDomain(near(), file.fd()),
-                                     OpenXrcDomain(third, file.fd())};
-  XrcLink link(near(), far(), domains[0].get());
+  const Owned<ibv_xrcd> domain = OpenXrcDomain(far(), file.fd());
+  XrcLink link(near(), far(), domain.get());
   const uint32_t number = link.receiver->qp_num;
   EXPECT_EQ(Refusal(TryOpenXrcReceiver(OpenXrcDomain(near()).get(), number)), EINVAL);
-  EXPECT_EQ(Refusal(TryOpenXrcReceiver(domains[1].get(), link.sender.qp()->qp_num)), EINVAL);
-  Owned<ibv_qp> second = Own(TryOpenXrcReceiver(domains[1].get(), number), "ibv_open_qp");
-  Owned<ibv_qp> last = Own(TryOpenXrcReceiver(domains[2].get(), number), "ibv_open_qp");
+  EXPECT_EQ(Refusal(TryOpenXrcReceiver(domain.get(), link.sender.qp()->qp_num)), EINVAL);
+  auto second = std::make_unique<OpenedQp>(0, file.fd(), number);
+  auto last = std::make_unique<OpenedQp>(0, file.fd(), number);
   link.receiver.reset();
 
-  const XrcSrq srq(far(), domains[0].get());
+  const XrcSrq srq(far(), domain.get());
   const Region source = near().RegisterNoise(100);
   const Region inbox = far().Register(50);
   for (const uint64_t id : {1, 2}) PostTo(srq.srq.get(), {inbox.All()}, id);
@@ -169,14 +189,14 @@ TEST_F(OneDevice, XrcReceiveQpLivesUntilItsLastHandleAndTellsEach) {
   EXPECT_THAT(srq.cq.Next(), Completes(1));
   EXPECT_THAT(link.sender.Run(Send({source.All()}), srq.number), HasStatus(IBV_WC_REM_INV_REQ_ERR));
   EXPECT_THAT(srq.cq.Next(), Ends(2, IBV_WC_LOC_LEN_ERR));
-  EXPECT_EQ(near().NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, second.get()}));
-  EXPECT_EQ(third.NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, last.get()}));
+  EXPECT_TRUE(second->HearsOfAnAccessError());
+  EXPECT_TRUE(last->HearsOfAnAccessError());
   EXPECT_TRUE(far().RaisesNoEvent());
 
   second.reset();
-  EXPECT_EQ(StateOf(last.get()), IBV_QPS_ERR);
+  EXPECT_EQ(StateOf(last->qp.get()), IBV_QPS_ERR);
   last.reset();
-  EXPECT_EQ(Refusal(TryOpenXrcReceiver(domains[1].get(), number)), EINVAL);
+  EXPECT_EQ(Refusal(TryOpenXrcReceiver(domain.get(), number)), EINVAL);
 }
 
 TEST_F(OneDevice, XrcQpsIgnoreTheAttributesOfTheHalfThatTheyLack) {
@@ -221,7 +241,7 @@ TEST_P(EveryLink, XrcDomainAndQpOutliveTheProcessThatMadeThem) {
   });
   ASSERT_TRUE(Eventually([&] { return introduction.qp != 0; }));
   const Owned<ibv_xrcd> domain = Own(TryOpenXrcDomain(far(), file.fd(), 0), "ibv_open_xrcd");
-  const Owned<ibv_qp> qp = Own(TryOpenXrcReceiver(domain.get(), introduction.qp), "ibv_open_qp");
+  const OpenedQp opened(static_cast<int>(GetParam().link), file.fd(), introduction.qp);
   const XrcSrq srq(far(), domain.get());
   const Region inbox = far().Register(source.size());
   ConnectXrc(sender.qp(), {RouteBetween(near(), far()), introduction.qp});
@@ -246,7 +266,7 @@ TEST_P(EveryLink, XrcDomainAndQpOutliveTheProcessThatMadeThem) {
   EXPECT_THAT(inbox, Holds(source.bytes()));
 
   EXPECT_THAT(sender.Run(Send({}), introduction.srq), HasStatus(IBV_WC_REM_INV_REQ_ERR));
-  EXPECT_EQ(far().NextEvent(), (Event{IBV_EVENT_QP_ACCESS_ERR, qp.get()}));
+  EXPECT_TRUE(opened.HearsOfAnAccessError());
 }
 
 }  // namespace
