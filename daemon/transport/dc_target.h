@@ -42,6 +42,9 @@ class DcTarget final : public QpTransport {
 
     void Take(const Path& path, const Burst& request);
     void OnCopyFinished() override;
+    void OnSignatureError(const Dma& /*dma*/, const SignatureError& error) override {
+      target.qp_.NoteSignatureError(error, /*received=*/true);
+    }
     void DropWaiting();
 
     DcTarget& target;

@@ -8,6 +8,13 @@ namespace {
 // A first arm writes zero to its word, so the daemon keeps there a value that no arm can write.
 constexpr uint32_t kNotArmed = 0xffff'ffff;
 
+// The vendor's comes first. By it UCX knows that a DC target has only got a receive back.
+uint16_t SyndromesOf(const Completion& completion) {
+  constexpr uint16_t kBrokenSequence = 0x99 << 8;
+  const bool abandoned = completion.received && completion.status == Status::kRemoteAborted;
+  return (abandoned ? kBrokenSequence : 0) | SyndromeOf(completion.status);
+}
+
 uint8_t KindOf(const Completion& completion) {
   if (completion.status != Status::kSuccess) {
     return completion.received ? MLX5_CQE_RESP_ERR : MLX5_CQE_REQ_ERR;
@@ -66,7 +73,7 @@ void CqeRing::Write(uint32_t produced, const Completion& completion) {
   // An error CQE has its syndrome where the timestamp ends.
   static_assert(offsetof(mlx5_err_cqe, syndrome) == offsetof(mlx5_cqe64, timestamp) + 7);
   cqe.timestamp = htobe64(completion.status == Status::kSuccess ? completion.timestamp
-                                                                : SyndromeOf(completion.status));
+                                                                : SyndromesOf(completion));
   cqe.sop_drop_qpn = htobe32(opcode << 24 | static_cast<uint32_t>(completion.qp));
   cqe.wqe_counter = htobe16(static_cast<uint16_t>(completion.tag));
   cqe.op_own =
