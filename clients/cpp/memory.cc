@@ -1,5 +1,8 @@
 #include "clients/cpp/memory.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "clients/cpp/page_list.h"
 #include "clients/cpp/session.h"
 #include "proto/vrnic/v1/enums.h"
@@ -50,7 +53,33 @@ absl::StatusOr<ProtectionDomain> ProtectionDomain::Create(const Context& context
   VRNIC_ASSIGN_OR_RETURN(const auto made, context.open_->Call(&internal::Verbs::AllocatePd));
   ProtectionDomain domain;
   domain.handle_ = internal::Adopt(context.open_, made.handle(), &internal::Verbs::DeallocatePd);
+  domain.number_ = made.number();
   return domain;
+}
+
+absl::Status ProtectionDomain::Prefetch(const SgeList& ranges, bool write) const {
+  v1::AdviseMrRequest request;
+  request.set_pd(handle_->number);
+  request.set_write(write);
+  for (const Sge& sge : ranges) {
+    v1::KeyedRange& range = *request.add_ranges();
+    range.set_key(sge.key);
+    range.set_address(sge.address);
+    range.set_length(sge.length);
+  }
+  VRNIC_ASSIGN_OR_RETURN(const auto found,
+                         handle_->context->Call(&internal::Verbs::AdviseMr, request));
+  for (int index = 0; index < found.addresses_size(); ++index) {
+    const uint64_t address = found.addresses(index);
+    const uint64_t lead = address % getpagesize();
+    const uint32_t length = ranges[index].length;
+    if (length != 0 && madvise(reinterpret_cast<void*>(address - lead), lead + length,
+                               write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) != 0) {
+      return Error(EFAULT, "cannot prefetch %d bytes at %#x: they are not all mapped so", length,
+                   address);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<MemoryRegion> MemoryRegion::Create(const ProtectionDomain& domain,
@@ -66,6 +95,13 @@ absl::StatusOr<MemoryRegion> MemoryRegion::CreateFromPages(const ProtectionDomai
   internal::SharedHeap& heap = HandleOf(domain)->context->session->heap();
   VRNIC_ASSIGN_OR_RETURN(const Placement placement, Placement::Of(heap, pieces, iova));
   return Register(domain, placement, access);
+}
+
+absl::StatusOr<MemoryRegion> MemoryRegion::CreateImplicit(const ProtectionDomain& domain,
+                                                          Access access) {
+  Placement everything;
+  everything.memory.set_length(UINT64_MAX);
+  return Register(domain, everything, access | Access::kOnDemand);
 }
 
 void MemoryRegion::Note(const Placement& placement) {

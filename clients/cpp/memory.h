@@ -21,6 +21,14 @@ using Pieces = std::span<const std::span<std::byte>>;
 class ProtectionDomain : public Object {
  public:
   static absl::StatusOr<ProtectionDomain> Create(const Context& context);
+
+  // Faults in the pages of ranges of on-demand regions. EFAULT if one is not mapped for that.
+  absl::Status Prefetch(const SgeList& ranges, bool write) const;
+
+  uint32_t number() const { return number_; }
+
+ private:
+  uint32_t number_ = 0;
 };
 
 class MemoryRegion : public Object {
@@ -45,6 +53,9 @@ class MemoryRegion : public Object {
   static absl::StatusOr<MemoryRegion> CreateFromPages(const ProtectionDomain& domain, Pieces pieces,
                                                       Access access,
                                                       std::optional<uint64_t> iova = std::nullopt);
+
+  // An on-demand region of the whole address space, in which an offset is an address.
+  static absl::StatusOr<MemoryRegion> CreateImplicit(const ProtectionDomain& domain, Access access);
 
   // The keys may change. EBUSY while a window is bound to the region.
   absl::Status Reregister(const Change& change);

@@ -16,7 +16,8 @@ uint8_t NoteFlagsOf(const SendRequest& request) {
 bool MovesBytes(const ReceiveRequest& /*request*/) { return true; }
 
 bool MovesBytes(const SendRequest& request) {
-  return request.opcode != Opcode::kBindWindow && request.opcode != Opcode::kRegister;
+  return request.opcode != Opcode::kBindWindow && request.opcode != Opcode::kRegister &&
+         request.opcode != Opcode::kConfigureKey;
 }
 
 // If the daemon has gone, the call that is being narrated finds that out itself.

@@ -8,6 +8,7 @@
 #include "clients/cpp/connect.h"
 #include "clients/cpp/context.h"
 #include "clients/cpp/ethernet.h"
+#include "clients/cpp/indirect_key.h"
 #include "clients/cpp/iwarp.h"
 #include "clients/cpp/kernel_memory.h"
 #include "clients/cpp/memory.h"

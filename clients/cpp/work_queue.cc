@@ -46,7 +46,8 @@ void Encode(const SendRequest& request, std::byte* entry) {
   const bool is_inline = !request.inline_data.empty();
   const bool names_key =
       request.opcode == Opcode::kSendWithInvalidate || request.opcode == Opcode::kLocalInvalidate ||
-      request.opcode == Opcode::kBindWindow || request.opcode == Opcode::kRegister;
+      request.opcode == Opcode::kBindWindow || request.opcode == Opcode::kRegister ||
+      request.opcode == Opcode::kConfigureKey;
   abi::NativeSend header{
       .id = request.id,
       .opcode = request.opcode,
