@@ -78,6 +78,24 @@ TEST(Mappings, PagesThatIoUringHasPinnedStayWhereTheyAre) {
   })));
 }
 
+TEST(Mappings, PagesOfAnOnDemandRegionMoveNeitherWay) {
+  const Loopback loopback;
+  const Pages moved(4);
+  const Pages fresh(4);
+  Region earlier = loopback.Register(moved.all());
+  ASSERT_EQ(MovedBytes(moved.all()), 4 * kPage);
+  Region everything(ibv_reg_mr(loopback.pd(), nullptr, SIZE_MAX, IBV_ACCESS_ON_DEMAND));
+  ASSERT_NE(everything, nullptr);
+
+  loopback.Exercise(loopback.Register(fresh.all()));
+  const Region later = loopback.Register(fresh.all());
+  EXPECT_EQ(MovedBytes(fresh.all()), 0);
+  earlier.reset();
+  EXPECT_EQ(MovedBytes(moved.all()), 4 * kPage);
+  everything.reset();
+  EXPECT_EQ(MovedBytes(moved.all()), 0);
+}
+
 TEST(Mappings, GrowingOneNeverShowsAnotherRegion) {
   const Loopback loopback;
   for (const size_t count : {2, 3, 16}) {
@@ -138,6 +156,20 @@ TEST(Mappings, RegionsLeaveNoneBehind) {
     Fill(bytes, 1);
   }
   EXPECT_LE(CountMappings(), mappings);
+}
+
+TEST(Mappings, RegionFromADescriptorLeavesNoneBehind) {
+  const Loopback loopback;
+  const ipc::UniqueFd file(memfd_create("region", MFD_CLOEXEC));
+  ASSERT_EQ(ftruncate(file.get(), kPage), 0);
+  const auto from_file = [&](int access) {
+    return Region(ibv_reg_dmabuf_mr(loopback.pd(), 0, kPage, 0, file.get(), access));
+  };
+  ASSERT_NE(from_file(0), nullptr);
+  const size_t mappings = CountMappings();
+  EXPECT_NE(from_file(IBV_ACCESS_LOCAL_WRITE), nullptr);
+  EXPECT_EQ(from_file(IBV_ACCESS_REMOTE_WRITE), nullptr);
+  EXPECT_EQ(CountMappings(), mappings);
 }
 
 TEST(Mappings, RingsLeaveTheLastOnesToTheProgram) {

@@ -27,7 +27,7 @@ FIELDS = {
     "cq": OWNER | {"number": int, "capacity": int, "occupancy": int, "completions": int,
                    "overrun": bool},
     "mr": OWNER | {"key": int, "address": int, "length": int, "shared_bytes": int, "access": list,
-                   "valid": bool},
+                   "valid": bool, "source": str, "signatures": bool},
 }
 # fmt: on
 

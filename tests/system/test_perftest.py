@@ -17,6 +17,9 @@ class Perftest(harness.TestCase):
         self.assertEqual(device["errors"], {})
         return sizes
 
+    def test_on_demand_paging(self):
+        self.assertEqual(self.check("ib_write_bw", 1000, "--odp"), [65536])
+
     def test_xrc_and_dc(self):
         for transport in ("XRC", "DC"):
             with self.subTest(transport):
