@@ -146,7 +146,7 @@ TEST_F(Abi, QueueMayBeMadeWithoutLibibverbs) {
                    mlx5_ib_create_cq{ring, AddressOf(pages.data()) + kPage, 64, compressed});
   };
   EXPECT_EQ(create(kPage, 0), EFAULT);
-  EXPECT_EQ(create(AddressOf(pages.data()), 1), EOPNOTSUPP);
+  EXPECT_EQ(create(AddressOf(pages.data()), 1), EINVAL);  // It names no format of mini-CQEs.
   EXPECT_EQ(MovedBytes(pages.all()), 0);
   EXPECT_EQ(create(AddressOf(pages.data()), 0), 0);
   EXPECT_EQ(cq.cqe, 15);
