@@ -239,6 +239,12 @@ class TestCase(unittest.TestCase):
             if not shutil.which(program, path=self.shell.environment["PATH"]):
                 self.cannot_run(f"{program} is not installed")
 
+    def remove_xrc_files_afterwards(self):
+        """Stock programs name their XRC domains by these, and leave them for no other user to open."""
+        for name in ("xrc_domain", "xrc_domain_client", "xrc_domain_server"):
+            if not (path := Path("/tmp", name)).exists():
+                self.addCleanup(path.unlink, missing_ok=True)
+
     def hold(self, *options, shell=None):
         """Starts `vrnic run` on a command that waits. Returns it, and the command's environment."""
         holder = (shell or self.shell).start(

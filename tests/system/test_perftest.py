@@ -21,6 +21,7 @@ class Perftest(harness.TestCase):
         self.assertEqual(self.check("ib_write_bw", 1000, "--odp"), [65536])
 
     def test_xrc_and_dc(self):
+        self.remove_xrc_files_afterwards()
         for transport in ("XRC", "DC"):
             with self.subTest(transport):
                 self.assertEqual(self.check("ib_write_bw", 1000, "-c", transport), [65536])

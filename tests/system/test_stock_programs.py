@@ -57,6 +57,7 @@ class Pingpong(harness.TestCase):
 
     def test_xsrq_is_correct_under_check(self):
         self.require("ibv_xsrq_pingpong")
+        self.remove_xrc_files_afterwards()
         for model in ("mlx5", "mlx4"):
             with self.subTest(model):
                 host = self.private_host("--model", model)

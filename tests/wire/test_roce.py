@@ -37,6 +37,7 @@ class TwoDaemons(network.TestCase):
         programs.perftest(self, *self.machines, "ib_write_bw", kind="ipv6")
 
     def test_xrc(self):
+        self.remove_xrc_files_afterwards()
         command = ("ibv_xsrq_pingpong", "-n", 50, "-s", 5000)
         for side in programs.finish(*programs.start_by_gid(*self.machines, command, "-g")):
             self.assertIn("success", side.stdout)

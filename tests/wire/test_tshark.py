@@ -42,6 +42,7 @@ class Tshark(network.TestCase):
         self.assertEqual(messages - {0x11}, {0x10, *range(0x13, 0x19)})
 
     def test_xrc(self):
+        self.remove_xrc_files_afterwards()
         machines = self.machines("mlx5")
         with Capture(machines[0]) as capture:
             for program in ("ib_send_bw", "ib_write_bw", "ib_read_bw"):
