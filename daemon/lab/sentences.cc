@@ -273,7 +273,7 @@ std::string SayOfReceiver(const QueuePair& qp, Drop drop, const Evidence& eviden
       return receiver + " has no receive posted";
     case Drop::kOutOfSequence:
       return StrFormat("sent PSN %d, and %s expects %d", burst.psn.raw(), receiver,
-                       qp.transport().next_receive_psn().raw());
+                       evidence.expected.value_or(Psn()).raw());
     case Drop::kRefusedUnreliable:
       return SayFault(qp, evidence.refusal, evidence, "");
     default:

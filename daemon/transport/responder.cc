@@ -82,7 +82,8 @@ Responder::Verdict Responder::OnReliable(const Burst& request) {
     if (std::exchange(nak_sent_, true)) {
       qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
     } else {
-      qp_.NoteDrop(Drop::kOutOfSequence, request.packets, {.burst = &request});
+      qp_.NoteDrop(Drop::kOutOfSequence, request.packets,
+                   {.burst = &request, .expected = expected_});
       owed_ = {Syndrome::kSequenceError, expected_};
     }
     return Verdict::kAccepted;
@@ -152,7 +153,8 @@ Responder::Verdict Responder::OnUnreliable(const Burst& request) {
   } else if (!in_progress_ || request.psn != expected_) {
     // The first packet that a message loses explains the rest.
     if (std::exchange(in_progress_, std::nullopt)) {
-      qp_.NoteDrop(Drop::kOutOfSequence, request.packets, {.burst = &request});
+      qp_.NoteDrop(Drop::kOutOfSequence, request.packets,
+                   {.burst = &request, .expected = expected_});
     } else {
       qp_.meter().CountDrop(Drop::kOutOfSequence, request.packets);
     }

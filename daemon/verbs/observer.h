@@ -25,7 +25,8 @@ struct Evidence {
   const Segment* segment = nullptr;
   uint64_t stored = 0;  // How much of its message had come before it.
   const ReceiveRequest* receive = nullptr;
-  Fault refusal{};  // Why an unreliable message was dropped.
+  std::optional<Psn> expected;  // Of a packet that was out of sequence.
+  Fault refusal{};              // Why an unreliable message was dropped.
 
   std::optional<Status> status;          // Of the completion, if not the fault's usual one.
   const WorkRequest* request = nullptr;  // The QP's own.

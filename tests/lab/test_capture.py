@@ -3,6 +3,7 @@
 import collections
 import signal
 
+import harness
 import network
 import observing
 import programs
@@ -70,6 +71,18 @@ class Local(observing.TestCase, Judged):
         host = self.private_host("--model", "mlx4:link=infiniband")
         host.run(*capturing("out.pcap"), "buggy", "wrong_qkey")
         self.assertEqual(self.dissect("out.pcap")["infiniband.bth.opcode"], {UD_SEND: 1})
+
+    def test_dc_is_shown_as_rc(self):
+        self.require("ib_send_bw")
+        command = ("ib_send_bw", "-F", "-c", "DC", "-s", 8, "-n", 5)
+        host = self.private_host()
+        port = harness.free_port()
+        server = host.start(*command, "-p", port)
+        server.wait_for_listener(port)
+        host.run(*capturing("out.pcap"), *command, "-p", port, "127.0.0.1")
+        server.finish()
+        opcodes = self.dissect("out.pcap")["infiniband.bth.opcode"]
+        self.assertEqual((set(opcodes), opcodes[SEND_ONLY]), ({SEND_ONLY, ACK}, 5))
 
     def test_rping_on_iwarp_from_either_end(self):
         for model, host in self.hosts("erdma", "cxgb3:markers=on"):

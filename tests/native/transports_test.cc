@@ -72,6 +72,16 @@ TEST_P(Transports, XrcQpPassesToTheClientThatStillHasIt) {
   EXPECT_THAT(Explanation(sender), testing::HasSubstr("SEND of 0 bytes is for SRQ 77777, and"));
 }
 
+TEST_F(TwoDevices, AClientCanHaveTheDaemonHoldOnlySoManyFiles) {
+  const ipc::UniqueFd file(memfd_create("xrc", MFD_CLOEXEC));
+  std::vector<XrcDomain> handles(256);
+  for (XrcDomain& handle : handles) handle = Check(XrcDomain::Open(a.context, {file.get()}));
+  EXPECT_THAT(XrcDomain::Open(a.context, {file.get()}), FailsWith(ENOMEM));
+  EXPECT_TRUE(XrcDomain::Open(b.context, {file.get()}).ok());
+  handles.pop_back();
+  EXPECT_TRUE(XrcDomain::Open(a.context, {file.get()}).ok());
+}
+
 TEST_P(Transports, DcInitiatorIsToldWhyItFailed) {
   if (!Has(v1::FEATURE_DC)) {
     EXPECT_THAT(QueuePair::Create(a.domain, {.type = QpType::kDci, .send_cq = &a.cq}),
