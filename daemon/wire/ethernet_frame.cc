@@ -192,7 +192,9 @@ void FillChecksums(std::span<std::byte> frame, bool ip, bool transport) {
 
 bool MakeTcpSegment(std::span<std::byte> frame, size_t header_bytes, const SegmentPlace& place) {
   const FrameLayout layout = FrameLayout::Of(frame);
-  if (layout.protocol != IPPROTO_TCP || layout.payload != header_bytes) return false;
+  if (layout.protocol != IPPROTO_TCP || layout.payload == 0 || layout.payload != header_bytes) {
+    return false;
+  }
   const std::span<std::byte> ip = frame.subspan(layout.ip);
   if (layout.ip_version == 4) {
     SetFieldAt<2>(ip, offsetof(iphdr, tot_len), ip.size());

@@ -7,7 +7,8 @@ target_link_libraries(behaviour_suite PUBLIC GTest::gmock_main GTest::gmock PkgC
 # The suite waits far more than it computes, so optimising it would cost more time than it saves.
 target_compile_options(behaviour_suite PUBLIC -O0)
 
-add_executable(verbs_test stock/library.cc)
+file(GLOB sources CONFIGURE_DEPENDS stock/*.cc)
+add_executable(verbs_test ${sources})
 target_link_libraries(verbs_test PRIVATE behaviour_suite)
 add_dependencies(verbs_test vrnicd vrnic_agent vrnic_cli vrnic_preload)
 
@@ -24,6 +25,7 @@ endfunction()
 add_verbs_test(verbs.one_device mlx5 OneDevice.*)
 add_verbs_test(verbs.every_link mlx5 EveryLink.*)
 add_verbs_test(verbs.every_path mlx5 EveryPath.*)
+add_verbs_test(verbs.ethernet mlx5 Ethernet*:Mlx5Ethernet.*)
 add_verbs_test(verbs.own_daemon mlx5 OwnDaemon.*)
 add_verbs_test(verbs.churn mlx5 Churn.*)
 set_tests_properties(verbs.churn PROPERTIES LABELS slow)

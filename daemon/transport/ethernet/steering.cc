@@ -8,6 +8,9 @@
 namespace vrnic::daemon {
 namespace {
 
+// It bounds how long one frame can keep the shard.
+constexpr size_t kMostCopiesOfFrame = 64;
+
 // One frame on its way through a port's rules.
 class Steerer {
  public:
@@ -89,6 +92,9 @@ class Steerer {
     flow.CountFrame();
     QueuePair* qp = &flow.qp();
     if (flow.rule().drop || std::ranges::count(takers_, qp) != 0) return;
+    if (takers_.size() == kMostCopiesOfFrame) {
+      return qp->NoteDrop(Drop::kCongestion, 1, {&path_, &frame_});
+    }
     if (takers_.empty()) findings_ = InspectFrame(frame_.payload.bytes, layout_);
     takers_.push_back(qp);
 
