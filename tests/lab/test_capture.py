@@ -9,6 +9,7 @@ import observing
 import programs
 
 SEND_ONLY, WRITE_FIRST, READ_REQUEST, READ_RESPONSE_LAST, ACK, UD_SEND = 4, 6, 12, 15, 17, 100
+WRITE_ONLY = 10
 CM_REQ, CM_REP, CM_RTU, CM_DREQ = 0x10, 0x13, 0x14, 0x15
 RDMAP_WRITE, RDMAP_READ_REQUEST, RDMAP_READ_RESPONSE, RDMAP_SEND = range(4)
 FIELDS = (
@@ -73,8 +74,8 @@ class Local(observing.TestCase, Judged):
         self.assertEqual(self.dissect("out.pcap")["infiniband.bth.opcode"], {UD_SEND: 1})
 
     def test_dc_is_shown_as_rc(self):
-        self.require("ib_send_bw")
-        command = ("ib_send_bw", "-F", "-c", "DC", "-s", 8, "-n", 5)
+        self.require("ib_write_bw")
+        command = ("ib_write_bw", "-F", "-c", "DC", "-s", 64, "-n", 5)
         host = self.private_host()
         port = harness.free_port()
         server = host.start(*command, "-p", port)
@@ -82,7 +83,7 @@ class Local(observing.TestCase, Judged):
         host.run(*capturing("out.pcap"), *command, "-p", port, "127.0.0.1")
         server.finish()
         opcodes = self.dissect("out.pcap")["infiniband.bth.opcode"]
-        self.assertEqual((set(opcodes), opcodes[SEND_ONLY]), ({SEND_ONLY, ACK}, 5))
+        self.assertEqual((set(opcodes), opcodes[WRITE_ONLY]), ({WRITE_ONLY, ACK}, 5))
 
     def test_rping_on_iwarp_from_either_end(self):
         for model, host in self.hosts("erdma", "cxgb3:markers=on"):

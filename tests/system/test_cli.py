@@ -23,7 +23,7 @@ FIELDS = {
                "context_count": int, "listeners": list, "usage": dict},
     "qp": OWNER | {"number": int, "type": str, "state": str, "peer_address": str, "peer_qp": int,
                    "send_cq": int, "receive_cq": int, "capacity": dict, "last_error": str,
-                   "paused": bool, "iwarp": type(None)},
+                   "paused": bool, "iwarp": type(None), "xrc_domain": int, "dc_connections": int},
     "cq": OWNER | {"number": int, "capacity": int, "occupancy": int, "completions": int,
                    "overrun": bool},
     "mr": OWNER | {"key": int, "address": int, "length": int, "shared_bytes": int, "access": list,

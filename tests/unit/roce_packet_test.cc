@@ -147,8 +147,8 @@ TEST_P(RocePacketOn, EachOpcodeHasOneLeastLengthAndComesBackAsItWent) {
       EXPECT_EQ(Encoded(packet, ends_).at(0), sent[0]);
     }
   }
-  // 23 of RC, 12 of UC, 2 of UD, and the CNP.
-  EXPECT_EQ(least.size(), 38);
+  // 23 each of RC and XRC, 12 of UC, 2 of UD, and the CNP.
+  EXPECT_EQ(least.size(), 61);
   EXPECT_THAT(least, testing::IsSupersetOf(std::map<int, size_t>{{0x04, 16},
                                                                  {0x0b, 36},
                                                                  {0x0e, 16},
@@ -156,7 +156,10 @@ TEST_P(RocePacketOn, EachOpcodeHasOneLeastLengthAndComesBackAsItWent) {
                                                                  {0x14, 44},
                                                                  {0x17, 20},
                                                                  {0x26, 32},
-                                                                 {0x65, 28}}));
+                                                                 {0x65, 28},
+                                                                 {0xa4, 20},
+                                                                 {0xb1, 20},
+                                                                 {0xb4, 48}}));
 }
 
 TEST_P(RocePacketOn, BadHeadersAreToldApart) {
