@@ -6,6 +6,7 @@
 
 #include "clients/agent/commands.h"
 #include "clients/agent/device_attributes.h"
+#include "proto/abi/verbs.h"
 
 namespace vrnic::agent {
 namespace {
@@ -82,7 +83,7 @@ void DescribeCardToDevx(const v1::Device& device, std::span<std::byte> out) {
       {{0x148}, signs},  // CRC32C.
       {{0x14a, 6}, log(limits.max_qp_init_rd_atom())},
       {{0x15a, 6}, log(limits.max_qp_rd_atom())},
-      {{0x1b8, 8}, device.ports_size()},
+      {{0x1b8, 8}, static_cast<uint32_t>(device.ports_size())},
       {{0x1c3, 5}, log(limits.max_message_bytes())},
       {{0x20f}, signs},  // Draining after a signature error.
       {{0x212}, signs},  // The signature error CQE.
