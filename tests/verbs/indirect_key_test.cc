@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "tests/verbs/fixture/links.h"
+#include "tests/verbs/fixture/mlx5_rings.h"
 #include "tests/verbs/fixture/process.h"
 
 namespace vrnic::test {
@@ -167,6 +168,47 @@ TEST_F(OneDevice, PeerInvalidatesOnlyAKeyThatWasMadeForIt) {
     EXPECT_EQ(ConnectedPair().near.Run(Read({copy.All()}, key.At(0))).status,
               flags != 0 ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
   }
+}
+
+TEST_F(OneDevice, HandWrittenUmrGivesAKeyAnAddressAndATag) {
+  SKIP_UNLESS(Feature::kMlx5Rings);
+  constexpr uint64_t kStart = 0x1234'0000;
+  const Region source = near().RegisterNoise(64);
+  const Region target = far().Register(64);
+  const IndirectKey key(far().pd(), MLX5DV_MKEY_INIT_ATTR_FLAGS_UPDATE_TAG);
+  const auto configure = [&](uint64_t start, uint8_t tag, uint8_t flags, uint16_t octowords = 4) {
+    const Pair pair = ConnectedPair();
+    DirectQueue queue(pair.far);
+    mlx5_wqe_umr_ctrl_seg control = {.flags = flags, .klm_octowords = htobe16(octowords)};
+    control.flags |= MLX5_WQE_UMR_CTRL_FLAG_INLINE;
+    control.mkey_mask =
+        htobe64(MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN | MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR |
+                MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY | MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE |
+                MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE);
+    const mlx5_wqe_mkey_context_seg context = {
+        .access_flags = MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE,
+        .qpn_mkey = htobe32(tag),
+        .start_addr = htobe64(start),
+        .len = htobe64(64)};
+    queue.Post(MLX5_OPCODE_UMR,
+               BytesOf(control) + BytesOf(context) + PointerSegment(target.All()) + Bytes(48),
+               {.key = key.key()});
+    return queue.NextSyndrome();
+  };
+  const auto write = [&](uint64_t address, uint8_t tag) {
+    return ConnectedPair().near.Run(Write({source.All()}, {address, key.key() | tag})).status;
+  };
+
+  // The first has the form of a window's bind.
+  ASSERT_EQ(configure(target.address(), 7, MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE), 0);
+  EXPECT_EQ(write(target.address(), 7), IBV_WC_SUCCESS);
+  EXPECT_THAT(target, Holds(source.bytes()));
+  EXPECT_EQ(configure(kStart, 8, MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE), MLX5_CQE_SYNDROME_MW_BIND_ERR);
+  EXPECT_EQ(configure(UINT64_MAX - 8, 8, 0), MLX5_CQE_SYNDROME_MW_BIND_ERR);
+  EXPECT_EQ(configure(kStart, 8, 0, /*octowords=*/500), MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
+  ASSERT_EQ(configure(kStart, 8, 0), 0);
+  EXPECT_EQ(write(kStart, 7), IBV_WC_REM_ACCESS_ERR);
+  EXPECT_EQ(write(kStart, 8), IBV_WC_SUCCESS);
 }
 
 TEST_F(OneDevice, DevxRefusesWhatItDoesNotServe) {
