@@ -2,8 +2,6 @@
 # Stock RDMA programs, to try it: docker build -t vrnic-tools --target tools .
 # docs/containers.md has the rest.
 ARG BASE=debian:bookworm-slim
-# The stage or image that has vrnic's .deb in its root folder.
-ARG PACKAGES=packages
 
 FROM ${BASE} AS build
 WORKDIR /src
@@ -16,10 +14,9 @@ RUN --mount=type=cache,target=/var/cache/vrnic-ccache \
     cmake --preset release -DVRNIC_TESTS=OFF -DVRNIC_WERROR=OFF && \
     cmake --build --preset release --parallel "$(nproc)" --target package
 
+# To use a .deb that is already built: --build-context packages=FOLDER
 FROM scratch AS packages
 COPY --from=build /src/build/*.deb /
-
-FROM ${PACKAGES} AS chosen-packages
 
 # Nothing of vrnic is in this image.
 FROM ${BASE} AS tools
@@ -31,7 +28,7 @@ USER 65534:65534
 
 FROM ${BASE}
 # A new volume takes its owner from the image's folder.
-RUN --mount=type=bind,from=chosen-packages,target=/packages \
+RUN --mount=type=bind,from=packages,target=/packages \
     groupadd --gid 10001 vrnic && \
     useradd --uid 10001 --gid vrnic --home-dir /var/lib/vrnic --shell /usr/sbin/nologin vrnic && \
     apt-get update && \

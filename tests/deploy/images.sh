@@ -39,8 +39,7 @@ build_from_folder() {
   cpack --config "$1/CPackConfig.cmake" -B "$out/packages" >/dev/null
   rm -r "$out/packages/_CPack_Packages"
   cmake --install "$1" --prefix "$out/prefix" >/dev/null
-  tar -cC "$out/packages" . | podman import --quiet - localhost/vrnic-packages >/dev/null
-  build . vrnic --build-arg PACKAGES=localhost/vrnic-packages
+  build . vrnic --build-context "packages=$out/packages"
 }
 
 rm -rf "$out"/{clone,packages,prefix}
