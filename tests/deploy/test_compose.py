@@ -40,10 +40,10 @@ class Compose(sandbox.TestCase):
         self.addCleanup(run, *compose, "down", "--volumes", "--timeout=1")
         up = (*compose, "up", "--detach", "--pull=never", "--no-build")
 
-        run(*up, "vrnicd", "prometheus")
         # Without systemd, podman runs no health check by itself.
-        wait_until(lambda: succeeds("podman", "healthcheck", "run", "vrnic-vrnicd-1"), "healthy")
-        run(*up, "client")
+        checks = "while sleep 1; do podman healthcheck run vrnic-vrnicd-1; done"
+        sandbox.background(self.addCleanup, "sh", "-c", checks, log="health")
+        run(*up, "vrnicd", "prometheus", "server", "client")
         wait_until(lambda: run(*compose, "logs", "client").count("pings verified") >= 2, "pinged")
         self.assertNotIn("mismatch", run(*compose, "logs", "client"))
 

@@ -19,30 +19,27 @@ THROUGH_THE_VOLUME = (
     "--env=VRNIC_RUNTIME_DIR=/run/vrnic",
     "--env=LD_PRELOAD=/run/vrnic/libvrnic-preload.so",
 )
+PING = ("rping", "-c", "-v", "-V", "-C", 50, "-a")
 
 
-class Applications(sandbox.TestCase):
-    def start_applications(self, *options):
-        """Two containers with nothing of vrnic in their image, each of another user."""
-        self.server, self.client = (
-            self.container(*UNPRIVILEGED, f"--user={uid}", *options, "vrnic-tools", "sleep", "inf")
-            for uid in (20001, 20002)
-        )
-        self.address = inspect(self.server)["NetworkSettings"]["IPAddress"]
-
-    def check_rping(self, *vrnic):
-        run("podman", "exec", "--detach", self.server, "rping", "-s", "-a", self.address)
-        clients = (*vrnic, "client", "list", "--json")
-        wait_until(lambda: f"{self.address}:7174" in run(*clients), "it listened")
-        ping = ("rping", "-c", "-a", self.address, "-v", "-V", "-C", 50)
-        self.assert_pings(run("podman", "exec", self.client, *ping), 50)
+def application(uid, *options):
+    """The arguments of a container with nothing of vrnic in its image."""
+    return (*UNPRIVILEGED, f"--user={uid}", *options, "vrnic-tools")
 
 
 def inspect(container):
     return json.loads(run("podman", "inspect", container))[0]
 
 
-class Image(Applications):
+def address_of(container):
+    return inspect(container)["NetworkSettings"]["IPAddress"]
+
+
+def await_listener(vrnic, address):
+    wait_until(lambda: address in run(*vrnic, "client", "list", "--json"), "it listened")
+
+
+class Image(sandbox.TestCase):
     def setUp(self):
         self.addCleanup(run, "podman", "volume", "rm", "runtime")
         self.daemon = self.container(
@@ -50,7 +47,16 @@ class Image(Applications):
         )
         self.vrnic = ("podman", "exec", self.daemon, "vrnic")
         wait_until(self.is_healthy, "the daemon was healthy")
-        self.start_applications(*THROUGH_THE_VOLUME)
+        self.server, self.client = (
+            self.container(*application(uid, *THROUGH_THE_VOLUME), "sleep", "inf")
+            for uid in (20001, 20002)
+        )
+        self.address = address_of(self.server)
+
+    def check_rping(self):
+        run("podman", "exec", "--detach", self.server, "rping", "-s", "-a", self.address)
+        await_listener(self.vrnic, f"{self.address}:7174")
+        self.assert_pings(run("podman", "exec", self.client, *PING, self.address), 50)
 
     def is_healthy(self):
         return succeeds("podman", "healthcheck", "run", self.daemon)
@@ -58,7 +64,7 @@ class Image(Applications):
     def test_two_unprivileged_containers_run_rping_and_perftest_through_a_third(self):
         for container in (self.daemon, self.server, self.client):
             self.assert_unprivileged(run("podman", "exec", container, "cat", "/proc/1/status"))
-        self.check_rping(*self.vrnic)
+        self.check_rping()
         for program in ("ib_write_bw", "ib_read_bw", "ib_send_bw"):
             with self.subTest(program):
                 perftest = (program, "-F", "-x", 3, "-n", 200)
@@ -76,7 +82,7 @@ class Image(Applications):
         self.assertIn("no vrnicd answers in /run/vrnic", orphan.stderr)
         run("podman", "start", self.daemon)
         wait_until(self.is_healthy, "the daemon was healthy again")
-        self.check_rping(*self.vrnic)
+        self.check_rping()
 
     def test_only_the_daemons_own_container_may_change_devices(self):
         change = ("port", "down", "mlx5_0", 1)
@@ -91,7 +97,7 @@ class Image(Applications):
         self.assertFalse(self.is_healthy())
 
 
-class Cdi(Applications):
+class Cdi(sandbox.TestCase):
     def mount(self, folder, *arguments):
         Path(folder).mkdir(exist_ok=True)
         run("mount", *arguments, folder)
@@ -110,5 +116,9 @@ class Cdi(Applications):
         vrnic = ("env", "VRNIC_RUNTIME_DIR=/run/vrnic", sandbox.PREFIX / "bin/vrnic")
         run(*vrnic, "ready", "--wait", 60)
 
-        self.start_applications("--device=rdma/vrnic=all")
-        self.check_rping(*vrnic)
+        # Only a container's own command gets CDI's variables, not one that `podman exec` starts.
+        device = "--device=rdma/vrnic=all"
+        server = self.container(*application(20001, device), "rping", "-s")
+        await_listener(vrnic, ":7174")
+        client = ("podman", "run", "--rm", *application(20002, device))
+        self.assert_pings(run(*client, *PING, address_of(server)), 50)

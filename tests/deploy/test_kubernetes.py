@@ -92,7 +92,7 @@ class Kubernetes(sandbox.TestCase):
 
     def check_rping(self, server, address, client):
         """The server is on node1."""
-        serve = (*inside(server), "rping", "-s", "-a", address)
+        serve = (*inside(server), "rping", "-s", "-a", address, "-S", 4000)
         serving = sandbox.background(self.addCleanup, *serve)
         clients = ("kubectl", "exec", daemon_on("node1"), "--", "vrnic", "client", "list", "--json")
         wait_until(lambda: f"{address}:7174" in run(*clients), "it listened")

@@ -64,7 +64,8 @@ class Service(sandbox.TestCase):
         return self.on_the_service("ls", "/sys/class/infiniband").split()
 
     def test_it_serves_other_users_from_its_confinement(self):
-        self.assertEqual(run(*self.machine, "systemd-analyze", "verify", "vrnicd.service"), "")
+        verify = ("systemd-analyze", "verify", "--man=no")  # The container has no `man`.
+        self.assertEqual(run(*self.machine, *verify, "vrnicd.service"), "")
         self.assert_unprivileged(run(*self.machine, "cat", f"/proc/{self.pid()}/status"))
         self.assertRegex(run(*self.machine, "cat", f"/proc/{self.pid()}/mounts"), r" / \w+ ro,")
         output = self.on_the_service(*sandbox.PERFTEST_ON_LOOPBACK)
