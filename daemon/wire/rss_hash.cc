@@ -2,7 +2,9 @@
 
 #include <netinet/in.h>
 
-#include "absl/container/inlined_vector.h"
+#include <algorithm>
+#include <array>
+
 #include "daemon/wire/big_endian.h"
 
 namespace vrnic::daemon {
@@ -32,24 +34,26 @@ uint32_t XorHash(FrameBytes input) {
 }  // namespace
 
 void HashFrame(const Rss& rss, FrameBytes frame, const FrameLayout& layout, FrameReport& report) {
-  absl::InlinedVector<std::byte, kLongestHashInput> input;
+  std::array<std::byte, kLongestHashInput> room{};
+  auto end = room.begin();
   // `pair` has a source and then a destination, and so have the two bits of `fields`.
   const auto add = [&](FrameBytes pair, uint32_t fields, FrameReport::Flag flag) {
     const uint32_t chosen = rss.fields & fields;
     const auto middle = pair.begin() + std::ssize(pair) / 2;
-    input.insert(input.end(), (chosen & fields >> 1) != 0 ? pair.begin() : middle,
-                 (chosen & fields << 1) != 0 ? pair.end() : middle);
+    end = std::copy((chosen & fields >> 1) != 0 ? pair.begin() : middle,
+                    (chosen & fields << 1) != 0 ? pair.end() : middle, end);
     report.Set(flag, chosen != 0);
   };
   if (layout.ip_version == 0) return;
   const uint32_t addresses = layout.ip_version == 4 ? kHashIpv4 : kHashIpv6;
   add(layout.Addresses(frame), addresses, FrameReport::kHashedAddresses);
   // A hash that is meant for the other version of IP leaves the ports alone too.
-  if (input.empty() && (rss.fields & (kHashIpv4 | kHashIpv6)) != 0) return;
+  if (end == room.begin() && (rss.fields & (kHashIpv4 | kHashIpv6)) != 0) return;
   if (layout.payload != 0) {
     add(frame.subspan(layout.transport, 2 * sizeof(in_port_t)),
         layout.protocol == IPPROTO_TCP ? kHashTcpPorts : kHashUdpPorts, FrameReport::kHashedPorts);
   }
+  const FrameBytes input(room.begin(), end);
   report.hash = rss.function == Rss::Function::kXor
                     ? XorHash(input)
                     : ToeplitzHash(input, std::as_bytes(std::span(rss.key)));
