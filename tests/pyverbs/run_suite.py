@@ -18,7 +18,7 @@ from pathlib import Path
 SHIPPED_SUITE = Path("/usr/share/doc/rdma-core/tests")
 # It builds whole QPs through DEVX, the card's firmware interface.
 LEFT_OUT = "test_mlx5_devx"
-FEWEST_PASSES = {"mlx5": 100, "mlx4": 79, "hns": 85}
+FEWEST_PASSES = {"mlx5": 155, "mlx4": 79, "hns": 85}
 # libhns itself refuses IBV_ACCESS_LOCAL_WRITE in ibv_bind_mw, with which these begin.
 ASSUME_TOO_MUCH = {"hns": ["test_mw_type1", "test_invalidate_mw_type1"]}
 SKIP_STATUS = 77
