@@ -3,7 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include "clients/agent/cm_layouts.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::agent {
 namespace {

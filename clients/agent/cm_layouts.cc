@@ -4,7 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include "clients/agent/device_attributes.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::agent {
 namespace {

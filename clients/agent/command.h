@@ -51,7 +51,6 @@ class Command {
   T ProviderRequest() const {
     return Decode<T>(buffers_.provider_request);
   }
-  size_t provider_request_size() const { return buffers_.provider_request.size(); }
 
   // A response is cut to the program's buffer, or filled up with zeros.
   template <typename T>

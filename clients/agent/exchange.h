@@ -9,7 +9,7 @@
 #include "proto/abi/agent.h"
 #include "proto/ipc/status.h"
 #include "proto/ipc/unique_fd.h"
-#include "proto/vrnic/v1/call.h"
+#include "proto/rpc/call.h"
 #include "vrnic/v1/cm.grpc.pb.h"
 #include "vrnic/v1/verbs.grpc.pb.h"
 

@@ -3,7 +3,7 @@
 
 #include "clients/agent/commands.h"
 #include "clients/agent/provider.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::agent {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "clients/agent/commands.h"
 #include "clients/agent/ioctl_method.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::agent {
 namespace {

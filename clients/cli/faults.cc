@@ -1,7 +1,6 @@
 #include "clients/cli/faults.h"
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "clients/cli/connection.h"
 #include "clients/cli/inspect.h"
 #include "clients/cpp/scenario.h"
@@ -16,11 +15,10 @@ constexpr Column kFaultColumns[] = {
     {"ID", "/id"}, {"STATE", "/state"}, {"SEEN", "/seen"}, {"HITS", "/hits"}, {"SPEC", "/spec"}};
 
 Json FaultRecord(const v1::Fault& fault) {
-  const std::string& state = v1::FaultState_Name(fault.state());
   return {{"id", fault.id()},
           {"spec", fault.spec()},
           {"kind", fault.kind()},
-          {"state", absl::AsciiStrToLower(absl::StripPrefix(state, "FAULT_STATE_"))},
+          {"state", EnumWord(v1::FaultState_Name(fault.state()), "FAULT_STATE_")},
           {"seen", fault.seen()},
           {"hits", fault.hits()},
           {"run", fault.run()}};

@@ -194,7 +194,7 @@ absl::StatusOr<std::vector<v1::Explanation>> LatestExplanations(const Admin& adm
   v1::Scope scope;
   scope.set_device(qp.device);
   scope.set_qp(qp.number.value_or(0));
-  auto found = Observe(admin).Explanations(scope, /*most=*/8);
+  auto found = Observe(admin).Explanations(scope, /*limit=*/8);
   if (ErrnoOf(found.status()) == EACCES) found.emplace();
   return found;
 }

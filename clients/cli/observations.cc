@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
@@ -12,9 +11,7 @@
 namespace vrnic::cli {
 namespace {
 
-std::string KindWord(const std::string& name) {
-  return absl::AsciiStrToLower(absl::StripPrefix(name, "KIND_"));
-}
+std::string KindWord(const std::string& name) { return EnumWord(name, "KIND_"); }
 
 // Such as "rping[4021] mlx5_0 QP 0x100".
 std::string Who(const v1::Subject& subject, bool with_qp = true) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "proto/vrnic/v1/remote.h"
+#include "proto/rpc/remote.h"
 #include "vrnic/v1/admin.pb.h"
 #include "vrnic/v1/faults.pb.h"
 

@@ -4,7 +4,7 @@
 
 #include "clients/cpp/cm_id.h"
 #include "proto/ipc/status.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic {
 namespace {

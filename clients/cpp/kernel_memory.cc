@@ -5,7 +5,7 @@
 
 #include "clients/cpp/page_list.h"
 #include "clients/cpp/session.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic {
 

@@ -52,10 +52,10 @@ template class Observation<v1::CheckResponse>;
 Observe::Observe(const Admin& admin) : service_(std::make_shared<Service>(admin.channel())) {}
 
 absl::StatusOr<std::vector<v1::Explanation>> Observe::Explanations(const v1::Scope& scope,
-                                                                   uint32_t most) const {
+                                                                   uint32_t limit) const {
   v1::ListExplanationsRequest request;
   *request.mutable_scope() = scope;
-  request.set_most(most);
+  request.set_limit(limit);
   VRNIC_ASSIGN_OR_RETURN(const auto list,
                          internal::Call(service_->stub, &ObserveStub::ListExplanations, request));
   return std::vector(list.explanations().begin(), list.explanations().end());

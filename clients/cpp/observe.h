@@ -31,9 +31,9 @@ class Observe {
  public:
   explicit Observe(const Admin& admin);
 
-  // The latest `most`, the oldest first; with 0, all that are kept.
+  // The latest `limit`, the oldest first; with 0, all that are kept.
   absl::StatusOr<std::vector<v1::Explanation>> Explanations(const v1::Scope& scope = {},
-                                                            uint32_t most = 0) const;
+                                                            uint32_t limit = 0) const;
   absl::StatusOr<Observation<v1::TraceResponse>> Trace(const v1::TraceRequest& request = {}) const;
   absl::StatusOr<Observation<v1::CaptureResponse>> Capture(
       const v1::CaptureRequest& request = {}) const;

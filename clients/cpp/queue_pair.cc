@@ -5,7 +5,7 @@
 #include "clients/cpp/completion_ring.h"
 #include "clients/cpp/ethernet.h"
 #include "clients/cpp/narration.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "proto/ipc/status.h"
-#include "proto/vrnic/v1/call.h"
+#include "proto/rpc/call.h"
 
 namespace vrnic::internal {
 

@@ -8,7 +8,7 @@
 #include "daemon/control/admin_records.h"
 #include "daemon/verbs/flow.h"
 #include "daemon/verbs/shared_receive_queue.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon::admin {
 namespace {

@@ -10,7 +10,7 @@
 #include "daemon/verbs/indirect_key.h"
 #include "daemon/verbs/shared_receive_queue.h"
 #include "daemon/verbs/xrc.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon {
 namespace {

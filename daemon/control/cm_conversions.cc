@@ -2,7 +2,7 @@
 
 #include "daemon/control/conversions.h"
 #include "daemon/wire/terminate.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon {
 namespace {

@@ -4,7 +4,7 @@
 #include "daemon/control/fault_service.h"
 #include "daemon/control/observed_calls.h"
 #include "daemon/control/services.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 #include "vrnic/v1/cm.grpc.pb.h"
 
 namespace vrnic::daemon {

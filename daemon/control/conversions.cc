@@ -1,7 +1,7 @@
 #include "daemon/control/conversions.h"
 
 #include "proto/ipc/status.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon {
 namespace {

@@ -28,7 +28,7 @@ absl::Status CheckStatus(const FaultSpec& spec, const Devices& devices) {
   };
   if (carried(spec.status)) return absl::OkStatus();
   std::vector<std::string> choices;
-  for (const auto& [word, status] : kStatusWords) {
+  for (const auto& [word, status] : kErrorStatusWords) {
     if (carried(status)) choices.emplace_back(word);
   }
   return Error(EINVAL, "the CQE of a %s on %s cannot carry that status; the choices are %s",

@@ -2,7 +2,7 @@
 #include "daemon/control/verbs.h"
 #include "daemon/verbs/fast_region.h"
 #include "daemon/verbs/memory_window.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon::verbs {
 namespace {

@@ -61,7 +61,7 @@ class ObserveService final : public v1::Observe::Service {
     const absl::StatusOr<Scope> scope = ScopeOf(request->scope());
     if (scope.ok()) {
       *response = daemon::ListExplanations(observatory_.journal(), *scope,
-                                           request->most() != 0 ? request->most() : SIZE_MAX);
+                                           request->limit() != 0 ? request->limit() : SIZE_MAX);
     }
     return Finish(*call, scope.status());
   }

@@ -3,7 +3,7 @@
 #include "daemon/control/ethernet_conversions.h"
 #include "daemon/control/verbs.h"
 #include "daemon/verbs/queue_pair.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon::verbs {
 

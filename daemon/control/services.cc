@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/control/log.h"
-#include "proto/vrnic/v1/call.h"
+#include "proto/rpc/call.h"
 
 namespace vrnic::daemon {
 namespace {

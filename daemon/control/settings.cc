@@ -10,7 +10,7 @@
 #include "proto/ipc/attachment.h"
 #include "proto/ipc/file.h"
 #include "proto/ipc/token.h"
-#include "proto/vrnic/v1/pem.h"
+#include "proto/rpc/pem.h"
 #include "proto/yaml/reader.h"
 #include "vrnic/v1/config.pb.h"
 

@@ -1,7 +1,7 @@
 #include "daemon/control/statistics.h"
 
 #include "daemon/engine/survey.h"
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::daemon {
 namespace {
@@ -13,8 +13,8 @@ void PutUnlessZero(CountsByName& counts, std::string_view name, const Counter& c
 }
 
 void PutStatuses(const StatusTally& statuses, CountsByName& counts) {
-  for (size_t i = 0; i < std::size(kStatusLabels); ++i) {
-    PutUnlessZero(counts, kStatusLabels[i], statuses.counts()[i]);
+  for (const NamedStatus& status : kStatusWords) {
+    PutUnlessZero(counts, status.Label(), statuses[status.meaning]);
   }
 }
 

@@ -29,8 +29,8 @@ struct Setting {
 };
 
 // The row whose word is `word`, in any letter case and with or without libibverbs' `prefix`.
-template <typename Row, size_t kCount>
-absl::StatusOr<const Row*> FindFaultWord(const Row (&rows)[kCount], const std::string& what,
+template <typename Rows, typename Row = std::ranges::range_value_t<Rows>>
+absl::StatusOr<const Row*> FindFaultWord(const Rows& rows, const std::string& what,
                                          const std::string& word, const std::string& prefix = "") {
   std::vector<std::string> choices;
   for (const Row& row : rows) {
@@ -185,7 +185,8 @@ absl::Status SetEffect(FaultSpec& spec, const Setting& setting) {
     VRNIC_ASSIGN_OR_RETURN(const auto* row, FindFaultWord(kVerbWords, "verb", value, "ibv_"));
     spec.verb = row->word;
   } else if (key == "status") {
-    VRNIC_ASSIGN_OR_RETURN(const auto* row, FindFaultWord(kStatusWords, key, value, "IBV_WC_"));
+    VRNIC_ASSIGN_OR_RETURN(const auto* row,
+                           FindFaultWord(kErrorStatusWords, key, value, "IBV_WC_"));
     spec.status = row->meaning;
   } else {
     VRNIC_ASSIGN_OR_RETURN(const auto* row, FindFaultWord(kEventWords, key, value, "IBV_EVENT_"));

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
+#include "daemon/verbs/tallies.h"
 #include "proto/abi/verbs.h"
 
 namespace vrnic::daemon {
@@ -114,23 +116,9 @@ inline constexpr FaultWord<FaultOpcode> kWorkOpcodeWords[] = {
     {"reg_mr", FaultOpcode::kRegister},
 };
 
-// As libibverbs names them.
-inline constexpr FaultWord<Status> kStatusWords[] = {
-    {"LOC_LEN_ERR", Status::kLocalLengthError},
-    {"LOC_QP_OP_ERR", Status::kLocalQpOperationError},
-    {"LOC_PROT_ERR", Status::kLocalProtectionError},
-    {"WR_FLUSH_ERR", Status::kFlushed},
-    {"MW_BIND_ERR", Status::kBindError},
-    {"BAD_RESP_ERR", Status::kBadResponse},
-    {"LOC_ACCESS_ERR", Status::kLocalAccessError},
-    {"REM_INV_REQ_ERR", Status::kRemoteInvalidRequest},
-    {"REM_ACCESS_ERR", Status::kRemoteAccessError},
-    {"REM_OP_ERR", Status::kRemoteOperationError},
-    {"RETRY_EXC_ERR", Status::kRetryExceeded},
-    {"RNR_RETRY_EXC_ERR", Status::kRnrRetryExceeded},
-    {"REM_ABORT_ERR", Status::kRemoteAborted},
-    {"GENERAL_ERR", Status::kGeneralError},
-};
+// The statuses that a completion can be made to fail with.
+inline constexpr auto kErrorStatusWords = std::span(kStatusWords).subspan<1>();
+static_assert(kStatusWords[0].meaning == Status::kSuccess);
 
 inline constexpr FaultWord<EventType> kEventWords[] = {
     {"CQ_ERR", EventType::kCqError},

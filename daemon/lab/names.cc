@@ -20,10 +20,10 @@ constexpr FaultWord<std::string_view> kOtherVerbWords[] = {
     {"rdma_query", "Cm.QueryId"},
 };
 
-template <typename Meaning, size_t kCount>
-std::string_view WordMeaning(const FaultWord<Meaning> (&words)[kCount], Meaning meaning,
+template <typename Row, size_t kCount>
+std::string_view WordMeaning(const Row (&words)[kCount], decltype(Row::meaning) meaning,
                              std::string_view otherwise) {
-  const auto* found = std::ranges::find(words, meaning, &FaultWord<Meaning>::meaning);
+  const auto* found = std::ranges::find(words, meaning, &Row::meaning);
   return found != std::end(words) ? found->word : otherwise;
 }
 
@@ -58,9 +58,7 @@ std::string_view NameOf(Opcode opcode) {
   return "UNKNOWN";
 }
 
-std::string_view NameOf(Status status) {
-  return status == Status::kSuccess ? "SUCCESS" : WordMeaning(kStatusWords, status, "UNKNOWN");
-}
+std::string_view NameOf(Status status) { return WordMeaning(kStatusWords, status, "UNKNOWN"); }
 
 std::string_view NameOf(EventType type) {
   return type == EventType::kWorkQueueFatal ? "WQ_FATAL"

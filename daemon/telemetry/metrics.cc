@@ -67,12 +67,10 @@ void ExportOpcodes(const SeriesGroup& direction, const OpcodeTally& tally, Zeros
 }
 
 void ExportStatuses(const SeriesGroup& subject, const StatusTally& tally, Zeros zeros) {
-  for (size_t i = 0; i < std::size(kStatusLabels); ++i) {
-    const uint64_t count = tally.counts()[i].value();
-    if (zeros == Zeros::kLeftOut && count == 0 && static_cast<Status>(i) != Status::kSuccess) {
-      continue;
-    }
-    subject.With("status", kStatusLabels[i])
+  for (const NamedStatus& status : kStatusWords) {
+    const uint64_t count = tally[status.meaning].value();
+    if (zeros == Zeros::kLeftOut && count == 0 && status.meaning != Status::kSuccess) continue;
+    subject.With("status", status.Label())
         .AddCounter("completions", "Completions written, by status.", count);
   }
 }
@@ -94,7 +92,7 @@ void ExportTraffic(const SeriesGroup& subject, const QueueCounters& counters, Ze
 
 SeriesGroup WithOwner(const SeriesGroup& queue, uint32_t client, const ClientNames& names) {
   const auto name = names.find(client);
-  return queue.With("client", client).With("program", name != names.end() ? name->second : "");
+  return queue.With("client_id", client).With("program", name != names.end() ? name->second : "");
 }
 
 void ExportQp(const SeriesGroup& subject, const QpSample& qp, const ClientNames& names) {
@@ -102,7 +100,7 @@ void ExportQp(const SeriesGroup& subject, const QpSample& qp, const ClientNames&
       .With("type", TypeLabel(qp.type))
       .With("state", kStateLabels[static_cast<size_t>(qp.state)])
       .With("port", qp.port)
-      .With("peer", qp.peer ? qp.peer->Name() : "")
+      .With("peer_address", qp.peer ? qp.peer->Name() : "")
       .With("peer_qp", qp.peer && qp.peer->qp != 0 ? QpLabel(qp.peer->qp) : "")
       .AddGauge("info", "Whose the QP is, and what it is connected to. Always 1.", 1);
   ExportFill(subject.With("queue", "send"), qp.send_queue);
@@ -127,7 +125,7 @@ void ExportDevice(const SeriesGroup& subject, const DeviceSample& device) {
   const DeviceDescription& description = device.description();
   subject.With("model", description.model)
       .With("fabric", description.fabric)
-      .With("netns", description.namespace_id)
+      .With("namespace_id", description.namespace_id)
       .AddGauge("info", "What the device is, and where. Always 1.", 1);
   subject.AddGauge("qps", "Queue pairs.", device.qp_count);
   subject.AddGauge("cqs", "Completion queues.", device.cq_count);
@@ -171,7 +169,7 @@ absl::StatusOr<std::string> MetricsText(const Inventory& inventory, const Client
   for (const DeviceSample& device : devices) {
     // A name is unique only in its network namespace, so each series has the id too.
     const SeriesGroup owner =
-        root.With("device", device.description().name).With("id", device.description().id);
+        root.With("device", device.description().name).With("device_id", device.description().id);
     ExportDevice(owner.Part("device"), device);
     for (const PortSample& port : device.ports) {
       ExportPort(owner.Part("port").With("port", port.number), port,

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
 #include <string_view>
 
+#include "absl/strings/ascii.h"
 #include "daemon/memory/counter.h"
 #include "proto/abi/verbs.h"
 
@@ -63,26 +65,44 @@ class OpcodeTally {
   std::array<Volume, kCount + 1> volumes_;
 };
 
-// By value, as in ibv_wc_status.
-inline constexpr std::string_view kStatusLabels[] = {
-    "success",          "loc_len_err",       "loc_qp_op_err",     "loc_eec_op_err",
-    "loc_prot_err",     "wr_flush_err",      "mw_bind_err",       "bad_resp_err",
-    "loc_access_err",   "rem_inv_req_err",   "rem_access_err",    "rem_op_err",
-    "retry_exc_err",    "rnr_retry_exc_err", "loc_rdd_viol_err",  "rem_inv_rd_req_err",
-    "rem_abort_err",    "inv_eecn_err",      "inv_eec_state_err", "fatal_err",
-    "resp_timeout_err", "general_err"};
+struct NamedStatus {
+  // In statistics and metrics.
+  std::string Label() const { return absl::AsciiStrToLower(std::string(word)); }
+
+  std::string_view word;
+  Status meaning;
+};
+
+// As libibverbs names them.
+inline constexpr NamedStatus kStatusWords[] = {
+    {"SUCCESS", Status::kSuccess},
+    {"LOC_LEN_ERR", Status::kLocalLengthError},
+    {"LOC_QP_OP_ERR", Status::kLocalQpOperationError},
+    {"LOC_PROT_ERR", Status::kLocalProtectionError},
+    {"WR_FLUSH_ERR", Status::kFlushed},
+    {"MW_BIND_ERR", Status::kBindError},
+    {"BAD_RESP_ERR", Status::kBadResponse},
+    {"LOC_ACCESS_ERR", Status::kLocalAccessError},
+    {"REM_INV_REQ_ERR", Status::kRemoteInvalidRequest},
+    {"REM_ACCESS_ERR", Status::kRemoteAccessError},
+    {"REM_OP_ERR", Status::kRemoteOperationError},
+    {"RETRY_EXC_ERR", Status::kRetryExceeded},
+    {"RNR_RETRY_EXC_ERR", Status::kRnrRetryExceeded},
+    {"REM_ABORT_ERR", Status::kRemoteAborted},
+    {"GENERAL_ERR", Status::kGeneralError},
+};
 
 class StatusTally {
  public:
-  void Add(Status status) {
-    counts_[std::min(static_cast<size_t>(status), counts_.size() - 1)].Add();
-  }
-
-  // In the order of kStatusLabels.
-  const std::array<Counter, std::size(kStatusLabels)>& counts() const { return counts_; }
+  void Add(Status status) { counts_[PlaceOf(status)].Add(); }
+  const Counter& operator[](Status status) const { return counts_[PlaceOf(status)]; }
 
  private:
-  std::array<Counter, std::size(kStatusLabels)> counts_;
+  static constexpr size_t PlaceOf(Status status) {
+    return static_cast<size_t>(std::min(status, Status::kGeneralError));
+  }
+
+  std::array<Counter, static_cast<size_t>(Status::kGeneralError) + 1> counts_;
 };
 
 }  // namespace vrnic::daemon

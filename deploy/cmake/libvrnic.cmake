@@ -2,12 +2,12 @@
 include(CMakePackageConfigHelpers)
 
 # The headers name one another from the top of the source tree, which becomes include/vrnic.
-install(TARGETS vrnic vrnic_api vrnic_ipc vrnic_yaml EXPORT vrnic
+install(TARGETS vrnic vrnic_api vrnic_ipc vrnic_v1 vrnic_yaml EXPORT vrnic
         ARCHIVE DESTINATION lib COMPONENT development
         INCLUDES DESTINATION include include/vrnic)
 target_compile_features(vrnic INTERFACE cxx_std_20)
 
-foreach(folder clients/cpp proto/abi proto/ipc proto/vrnic/v1)
+foreach(folder clients/cpp proto/abi proto/ipc proto/rpc)
   install(DIRECTORY ../${folder}/ DESTINATION include/vrnic/${folder} COMPONENT development
           FILES_MATCHING PATTERN *.h PATTERN example EXCLUDE)
 endforeach()

@@ -62,7 +62,7 @@ groups:
       - alert: VrnicSendQueueStuck
         expr: >
           vrnic_qp_occupancy{queue="send"} > 0
-            unless on (instance, id, qp) rate(vrnic_qp_messages_total{direction="sent"}[2m]) > 0
+            unless on (instance, device_id, qp) rate(vrnic_qp_messages_total{direction="sent"}[2m]) > 0
         for: 2m
         labels: {severity: warning}
         annotations:

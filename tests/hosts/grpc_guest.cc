@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "proto/abi/runtime_dir.h"
-#include "proto/vrnic/v1/call.h"
+#include "proto/rpc/call.h"
 #include "tests/hosts/loopback.h"
 #include "vrnic/v1/admin.grpc.pb.h"
 

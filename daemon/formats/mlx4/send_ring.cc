@@ -1,5 +1,5 @@
 #include "daemon/formats/descriptor_reader.h"
-#include "daemon/formats/masked_atomic.h"
+#include "daemon/formats/mellanox_segments.h"
 #include "daemon/formats/mlx4/ethernet.h"
 #include "daemon/formats/mlx4/rings.h"
 
@@ -15,18 +15,6 @@ constexpr uint32_t kNoErrorCompletion = 1U << 29;
 constexpr uint32_t kForceLoopback = 1U << 0;
 constexpr uint32_t kSizeMask = 0x3f;
 constexpr uint8_t kHasGrh = 0x80;
-
-void DecodeRemoteAddress(DescriptorReader& reader, WorkRequest& request) {
-  const auto segment = reader.Take<mlx4_wqe_raddr_seg>();
-  request.remote_address = be64toh(segment.raddr);
-  request.remote_key = Key{be32toh(segment.rkey)};
-}
-
-void DecodeAtomic(DescriptorReader& reader, WorkRequest& request) {
-  const auto segment = reader.Take<mlx4_wqe_atomic_seg>();
-  request.swap_or_add = be64toh(segment.swap_add);
-  request.compare = be64toh(segment.compare);
-}
 
 void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& request) {
   const auto segment = reader.Take<mlx4_wqe_datagram_seg>();
@@ -156,17 +144,17 @@ Fault Sends::Decode(uint32_t position, uint32_t /*posted*/, WorkRequest& request
     case Opcode::kWrite:
     case Opcode::kWriteWithImmediate:
     case Opcode::kRead:
-      DecodeRemoteAddress(reader, request);
+      DecodeRemoteAddress<mlx4_wqe_raddr_seg>(reader, request);
       break;
     case Opcode::kMaskedCompareSwap:
     case Opcode::kMaskedFetchAdd:
-      DecodeRemoteAddress(reader, request);
+      DecodeRemoteAddress<mlx4_wqe_raddr_seg>(reader, request);
       DecodeMaskedAtomic<uint64_t>(reader, request);
       break;
     case Opcode::kCompareSwap:
     case Opcode::kFetchAdd:
-      DecodeRemoteAddress(reader, request);
-      DecodeAtomic(reader, request);
+      DecodeRemoteAddress<mlx4_wqe_raddr_seg>(reader, request);
+      DecodeAtomic<mlx4_wqe_atomic_seg>(reader, request);
       break;
     default:
       break;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "daemon/formats/descriptor_reader.h"
-#include "daemon/formats/masked_atomic.h"
+#include "daemon/formats/mellanox_segments.h"
 #include "daemon/formats/mlx5/ethernet.h"
 #include "daemon/formats/mlx5/key_update.h"
 #include "daemon/formats/mlx5/rings.h"
@@ -11,18 +11,6 @@ namespace {
 
 constexpr uint32_t kLongestDescriptor = 16 * MLX5_SEND_WQE_BB;
 constexpr uint32_t kSegmentBytes = 16;
-
-void DecodeRemoteAddress(DescriptorReader& reader, WorkRequest& request) {
-  const auto segment = reader.Take<mlx5_wqe_raddr_seg>();
-  request.remote_address = be64toh(segment.raddr);
-  request.remote_key = Key{be32toh(segment.rkey)};
-}
-
-void DecodeAtomic(DescriptorReader& reader, WorkRequest& request) {
-  const auto segment = reader.Take<mlx5_wqe_atomic_seg>();
-  request.swap_or_add = be64toh(segment.swap_add);
-  request.compare = be64toh(segment.compare);
-}
 
 void DecodeDatagram(DescriptorReader& reader, LinkLayer link, WorkRequest& request) {
   constexpr uint32_t kHasGrh = 1 << 30;
@@ -85,7 +73,7 @@ Fault DecodeMasked(DescriptorReader& reader, uint32_t modifier, WorkRequest& req
     return Fault::kAtomicLength;
   }
   const bool is_short = modifier == kFourBytes;
-  DecodeRemoteAddress(reader, request);
+  DecodeRemoteAddress<mlx5_wqe_raddr_seg>(reader, request);
   (is_short ? DecodeMaskedAtomic<uint32_t> : DecodeMaskedAtomic<uint64_t>)(reader, request);
   const Fault fault = DecodeData(reader, request);
   const uint64_t bytes = is_short ? sizeof(uint32_t) : sizeof(uint64_t);
@@ -157,7 +145,7 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
     case Opcode::kWrite:
     case Opcode::kWriteWithImmediate:
     case Opcode::kRead:
-      DecodeRemoteAddress(reader, request);
+      DecodeRemoteAddress<mlx5_wqe_raddr_seg>(reader, request);
       break;
     case Opcode::kMaskedCompareSwap:
     case Opcode::kMaskedFetchAdd:
@@ -168,8 +156,8 @@ Fault SendQueueRing::Decode(uint32_t position, uint32_t posted, WorkRequest& req
       return DecodeMark(reader, request);
     case Opcode::kCompareSwap:
     case Opcode::kFetchAdd:
-      DecodeRemoteAddress(reader, request);
-      DecodeAtomic(reader, request);
+      DecodeRemoteAddress<mlx5_wqe_raddr_seg>(reader, request);
+      DecodeAtomic<mlx5_wqe_atomic_seg>(reader, request);
       break;
     case Opcode::kSend:
     case Opcode::kSendWithImmediate:

@@ -17,8 +17,7 @@ endforeach()
 # protoc's output is not ours to warn about, and optimising it costs minutes for microseconds.
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O0;-g0")
 
-add_library(vrnic_api STATIC call.cc enums.cc pem.cc ${generated})
-set_target_properties(vrnic_api PROPERTIES UNITY_BUILD OFF)
-target_include_directories(vrnic_api SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_root}>)
-target_link_libraries(vrnic_api PUBLIC vrnic_ipc protobuf::libprotobuf PkgConfig::GRPC
-                                       OpenSSL::Crypto)
+add_library(vrnic_v1 STATIC ${generated})
+set_target_properties(vrnic_v1 PROPERTIES UNITY_BUILD OFF)
+target_include_directories(vrnic_v1 SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_root}>)
+target_link_libraries(vrnic_v1 PUBLIC protobuf::libprotobuf PkgConfig::GRPC)

@@ -1,7 +1,7 @@
 // Making, changing and querying CQs, SRQs and QPs.
 #include <bit>
 
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 #include "tests/models/libvrnic/objects.h"
 
 namespace vrnic::adapter {

@@ -1,4 +1,4 @@
-#include "proto/vrnic/v1/enums.h"
+#include "proto/rpc/enums.h"
 
 namespace vrnic::v1 {
 namespace {

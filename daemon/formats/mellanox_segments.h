@@ -1,3 +1,4 @@
+// The segments of a send descriptor that mlx4 and mlx5 lay out alike.
 #pragma once
 
 #include <endian.h>
@@ -9,8 +10,22 @@
 
 namespace vrnic::daemon {
 
-// The operands as both Mellanox formats have them, in big-endian Words: swap, compare, swap mask
-// and compare mask; or the addend and its field boundaries, padded to 16 bytes.
+template <typename Segment>
+void DecodeRemoteAddress(DescriptorReader& reader, WorkRequest& request) {
+  const auto segment = reader.Take<Segment>();
+  request.remote_address = be64toh(segment.raddr);
+  request.remote_key = Key{be32toh(segment.rkey)};
+}
+
+template <typename Segment>
+void DecodeAtomic(DescriptorReader& reader, WorkRequest& request) {
+  const auto segment = reader.Take<Segment>();
+  request.swap_or_add = be64toh(segment.swap_add);
+  request.compare = be64toh(segment.compare);
+}
+
+// The operands are big-endian Words: swap, compare, swap mask and compare mask; or the addend and
+// its field boundaries, padded to 16 bytes.
 template <typename Word>
 void DecodeMaskedAtomic(DescriptorReader& reader, WorkRequest& request) {
   const auto next = [&reader]() -> uint64_t {

@@ -1,4 +1,4 @@
-#include "proto/vrnic/v1/pem.h"
+#include "proto/rpc/pem.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

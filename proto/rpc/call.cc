@@ -1,4 +1,4 @@
-#include "proto/vrnic/v1/call.h"
+#include "proto/rpc/call.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
@@ -12,8 +12,8 @@
 #include "proto/ipc/host_port.h"
 #include "proto/ipc/status.h"
 #include "proto/ipc/token.h"
-#include "proto/vrnic/v1/pem.h"
-#include "proto/vrnic/v1/remote.h"
+#include "proto/rpc/pem.h"
+#include "proto/rpc/remote.h"
 
 namespace vrnic::v1 {
 namespace {
