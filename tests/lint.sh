@@ -1,6 +1,6 @@
 #!/bin/bash
 # Checks layout and static analysis. clang-tidy needs the release preset to have been built.
-# Usage: tests/lint.sh [format] [shell] [python] [tidy]    (all four by default)
+# Usage: tests/lint.sh [format] [shell] [python] [layers] [links] [tidy]    (all by default)
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -37,7 +37,7 @@ lint_tidy() {
 }
 
 checks=("$@")
-((${#checks[@]} > 0)) || checks=(format shell python tidy)
+((${#checks[@]} > 0)) || checks=(format shell python layers links tidy)
 status=0
 for check in "${checks[@]}"; do
   started=$SECONDS
@@ -45,9 +45,10 @@ for check in "${checks[@]}"; do
     format) lint_format ;;
     shell) lint_shell ;;
     python) lint_python ;;
+    layers | links) /usr/bin/python3 -B "tests/$check.py" ;;
     tidy) lint_tidy ;;
     *)
-      echo "usage: $0 [format] [shell] [python] [tidy]" >&2
+      echo "usage: $0 [format] [shell] [python] [layers] [links] [tidy]" >&2
       exit 2
       ;;
   esac && verdict=clean || verdict=FAILED status=1
