@@ -204,10 +204,12 @@ std::string SayOfArrival(const QueuePair& qp, Fault fault, const Utterance& mess
       return StrFormat(" is one too many for QP %#x, whose max_dest_rd_atomic is %d", number,
                        attributes.responder_resources);
     case Fault::kUnknownSrq:
+      if (evidence.burst == nullptr) return "";
       return StrFormat(
           " is for SRQ %d, and %s has no such XRC SRQ: the number is wrong, or the SRQ has gone",
           evidence.burst->srq, qp.device().name());
     case Fault::kForeignSrq:
+      if (evidence.burst == nullptr) return "";
       return StrFormat(" is for SRQ %d, which is in another XRC domain than QP %#x",
                        evidence.burst->srq, number);
     case Fault::kNoReceivePosted:
