@@ -13,7 +13,7 @@ from test_rdma_cm import LOOPBACK, CmTest
 PREFIX = harness.BUILD / "conda"
 PACKAGES = ("rdma-core=65", "ucx=1.22", "openmpi=5.0", "grpcurl")
 READ_ONLY = {"GetServer", "GetStatistics"} | {
-    f"List{things}" for things in "Clients Cqs Devices Faults Models Qps Srqs".split()
+    f"List{things}" for things in "Clients Cqs Devices Faults Flows Models Qps Srqs".split()
 }
 DEVICE = "mlx5_0:1"
 MESSAGE_TESTS = (("am_lat", 64), ("am_bw", 1024))
