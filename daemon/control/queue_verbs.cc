@@ -1,9 +1,28 @@
 // Completion channels, completion queues and shared receive queues.
+#include <algorithm>
+#include <thread>
+
 #include "daemon/control/verbs.h"
 #include "daemon/verbs/completion_queue.h"
 #include "daemon/verbs/shared_receive_queue.h"
 
 namespace vrnic::daemon::verbs {
+namespace {
+
+// A card is done with what was posted long before a verb reaches it, but a worker may not have had
+// a core yet. The wait is short, since some sends never complete.
+void AwaitPostedSends(const Held<CompletionQueue>& cq) {
+  constexpr int kMostWaits = 100;
+  const auto sending = [&cq](const auto& entry) {
+    return entry.second->send_cq() == &cq.object && entry.second->MeasureSendQueue().occupancy != 0;
+  };
+  const auto& qps = cq.context->device().qps();
+  for (int waits = 0; waits < kMostWaits && std::any_of(qps.begin(), qps.end(), sending); ++waits) {
+    cq.context.hold.StepAside([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+  }
+}
+
+}  // namespace
 
 absl::Status CreateCompletionChannel(Client& client, const v1::ContextRef& request,
                                      v1::CreateCompletionChannelResponse& response) {
@@ -52,6 +71,7 @@ absl::Status ResizeCq(Client& client, const v1::ResizeCqRequest& request,
   VRNIC_ASSIGN_OR_RETURN(SharedBytes entries, FromMessage(request.entries(), *client.memory()));
   VRNIC_ASSIGN_OR_RETURN(const auto cq,
                          Hold<CompletionQueue>(client, request.context(), request.handle()));
+  if (entries.bytes.size() < cq->ring_bytes()) AwaitPostedSends(cq);
   VRNIC_RETURN_IF_ERROR(cq->Resize(std::move(entries)));
   response.set_capacity(cq->capacity());
   return absl::OkStatus();

@@ -85,6 +85,7 @@ class CompletionQueue final : public Object, private Task {
   Task* task() override { return this; }
   uint32_t number() const { return number_; }
   uint32_t capacity() const { return ring_->capacity(); }
+  size_t ring_bytes() const { return size_t{ring_->size()} * ring_->stride(); }
   uint32_t occupancy() const { return ring_->Unpolled(static_cast<uint32_t>(produced_)); }
   uint64_t produced() const { return produced_; }
   bool overrun() const { return overrun_; }
