@@ -14,6 +14,13 @@ uint32_t LeastAsked(const Context& context, uint32_t depth) {
   return depth <= floor ? std::min(depth, 1U) : depth / 2 + 1;
 }
 
+uint32_t LeastAsked(const SharedReceiveQueue& srq) {
+  const Context& context = srq.context();
+  const bool doubled =
+      context.device().description().card.provider_doubles_srqs && !context.format().is_native();
+  return doubled ? (srq.max_wr() + 1) / 4 : LeastAsked(context, srq.max_wr());
+}
+
 std::string NameOfObject(const Object& object) {
   switch (object.kind()) {
     case ObjectKind::kQp:
@@ -56,8 +63,12 @@ void Auditor::OnCreated(const QueuePair& qp, const QpCapacity& asked) {
   if (qp.send_cq() != nullptr) Demand(*qp.send_cq(), qp, sends + (one_cq ? receives : 0));
   if (qp.receive_cq() == nullptr || qp.type() == QpType::kDci) return;
   if (!one_cq) Demand(*qp.receive_cq(), qp, receives);
-  if (qp.has_srq())
-    Demand(*qp.receive_cq(), *qp.srq(), LeastAsked(qp.context(), qp.srq()->max_wr()));
+  if (qp.has_srq()) Demand(*qp.receive_cq(), *qp.srq(), LeastAsked(*qp.srq()));
+}
+
+void Auditor::OnCreated(const SharedReceiveQueue& srq) {
+  ledger_.Open(srq);
+  if (srq.cq() != nullptr) Demand(*srq.cq(), srq, LeastAsked(srq));
 }
 
 void Auditor::Demand(const CompletionQueue& cq, const Object& queue, uint64_t completions) {

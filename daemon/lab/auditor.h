@@ -13,7 +13,7 @@ class Auditor {
 
   // `asked` is what reached the daemon, before its own rounding.
   void OnCreated(const QueuePair& qp, const QpCapacity& asked);
-  void OnCreated(const SharedReceiveQueue& srq) { ledger_.Open(srq); }
+  void OnCreated(const SharedReceiveQueue& srq);
   void OnModified(const QueuePair& qp);
   void OnDestroying(const Object& object);
   // `how` is such as "exited".

@@ -137,6 +137,8 @@ struct Card {
   EthernetRules ethernet{};
   // Not 0 if the provider raises a queue's depth to this, and to a power of two, before it asks.
   uint32_t provider_least_depth = 0;
+  // It asks for an SRQ of twice the depth, rounded up to one less than a power of two.
+  bool provider_doubles_srqs = false;
 };
 
 }  // namespace vrnic::daemon

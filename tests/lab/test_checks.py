@@ -10,6 +10,7 @@ CHECK = ("vrnic", "run", "--check", "--")
 STRICT = ("vrnic", "run", "--check=strict", "--")
 CHECK_FAILED = 123
 MLX5 = ("mlx5",)
+MELLANOX = ("mlx5", "mlx4")
 WITH_SRQ = ("mlx5", "mlx4", "hns")
 
 DEREGISTERED = (
@@ -28,6 +29,7 @@ TWICE = (
     r"warning \[receive_posted_twice\] wr_id 3 on \w+ \w+ posts the 32 bytes at 0x\w+, where "
     r"wr_id 2 is still posted \(2 times\)"
 )
+SRQ_TOO_DEEP = r"warning \[cq_too_small\] CQ \d+ holds 12\d completions, and with SRQ \d+ .*"
 
 # The program, the models that it can run on, and the only line that it is to get.
 # fmt: off
@@ -47,6 +49,9 @@ CASES = [
     ("receive_twice", MODELS, TWICE),
     ("receive_twice_srq", WITH_SRQ, TWICE),
     ("small_cq", MODELS, r"warning \[cq_too_small\] CQ \d+ holds 12\d completions, and with QP 0x\w+ its queues can have \d+"),
+    ("snug_cq_srq", WITH_SRQ, None),
+    ("small_cq_srq", MELLANOX, SRQ_TOO_DEEP),
+    ("small_cq_xrc", MELLANOX, SRQ_TOO_DEEP),
     # MPA's second revision has the ends agree on depths.
     ("depths_differ", ROCE + ("cxgb3",), r"warning \[read_depth_mismatch\] QP 0x\w+ has max_rd_atomic 4, and its peer, .* has max_dest_rd_atomic 2"),
     ("leak", MODELS, r"warning \[objects_left\] the program exited without destroying QP 0x\w+, MR 0x\w+, CQ \d+, PD \d+, PD \d+"),

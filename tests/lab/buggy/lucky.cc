@@ -1,4 +1,5 @@
 // Programs with bugs that a card lets pass, and some that only look like them.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -72,6 +73,20 @@ void BeCareful(const Options& options) {
   Unmap(a);
 }
 
+void OvercommitXrcCq() {
+  const End end({.cq_entries = 100});
+  ibv_xrcd_init_attr unshared{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT};
+  ibv_srq_init_attr_ex wanted{.attr = {.max_wr = 256, .max_sge = 1},
+                              .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+                                           IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+                              .srq_type = IBV_SRQT_XRC,
+                              .pd = end.pd,
+                              .xrcd = Made(ibv_open_xrcd(end.context, &unshared), "ibv_open_xrcd"),
+                              .cq = end.cq};
+  ibv_destroy_srq(Made(ibv_create_srq_ex(end.context, &wanted), "ibv_create_srq_ex"));
+  ibv_close_xrcd(wanted.xrcd);
+}
+
 constexpr Options kExtended{.extended = true};
 
 constexpr Program kLuckyPrograms[] = {
@@ -90,6 +105,9 @@ constexpr Program kLuckyPrograms[] = {
     {"receive_twice", [] { ReceiveTwice({}); }},
     {"receive_twice_srq", [] { ReceiveTwice({.srq = true}); }},
     {"small_cq", [] { const End end({.depth = 256, .cq_entries = 100}); }},
+    {"snug_cq_srq", [] { const End end({.depth = 15, .cq_entries = 30, .srq = true}); }},
+    {"small_cq_srq", [] { const End end({.depth = 100, .cq_entries = 100, .srq = true}); }},
+    {"small_cq_xrc", OvercommitXrcCq},
     {"depths_differ", [] { const Pair pair({}, {.responder_resources = 2}); }},
     {"leak",
      [] {

@@ -11,12 +11,6 @@
 namespace buggy {
 namespace {
 
-template <typename T>
-T* Made(T* object, const char* what) {
-  Must(object != nullptr, what);
-  return object;
-}
-
 void Modify(ibv_qp* qp, ibv_qp_attr attributes, int mask) {
   Must(ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask) == 0, "ibv_modify_qp");
 }

@@ -28,6 +28,12 @@ std::span<const Program> LuckyPrograms();
 // Ends the process with status 2 unless `fine`.
 void Must(bool fine, const char* what);
 
+template <typename T>
+T* Made(T* object, const char* what) {
+  Must(object != nullptr, what);
+  return object;
+}
+
 struct Options {
   ibv_qp_type type = IBV_QPT_RC;
   ibv_qp_state state = IBV_QPS_RTS;
