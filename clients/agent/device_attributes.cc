@@ -21,9 +21,11 @@ constexpr uint8_t kPhysicalStateLinkUp = 5;
 struct Code {
   uint32_t value;
   uint8_t code;
+  const char* name = "";
 };
 constexpr Code kWidthCodes[] = {{1, 1}, {4, 2}, {8, 4}, {12, 8}, {2, 16}};
-constexpr Code kLaneSpeedCodes[] = {{5, 2}, {10, 4}, {14, 16}, {25, 32}, {50, 64}, {100, 128}};
+constexpr Code kLaneSpeedCodes[] = {{5, 2, "DDR"},   {10, 4, "QDR"},  {14, 16, "FDR"},
+                                    {25, 32, "EDR"}, {50, 64, "HDR"}, {100, 128, "NDR"}};
 
 uint8_t CodeOf(std::span<const Code> codes, uint32_t value) {
   const auto found = std::ranges::find(codes, value, &Code::value);
@@ -136,6 +138,12 @@ ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Por
           ethernet ? uint8_t{IBV_LINK_LAYER_ETHERNET} : uint8_t{IBV_LINK_LAYER_INFINIBAND},
       .flags = roce ? uint8_t{IBV_QPF_GRH_REQUIRED} : uint8_t{0},
   };
+}
+
+std::string RateOf(const v1::Port& port) {
+  const auto* speed = std::ranges::find(kLaneSpeedCodes, port.lane_gbps(), &Code::value);
+  return absl::StrFormat("%u Gb/sec (%uX %s)", port.lanes() * port.lane_gbps(), port.lanes(),
+                         speed != std::end(kLaneSpeedCodes) ? speed->name : "SDR");
 }
 
 uint8_t MtuCode(uint32_t bytes) { return bytes < 256 ? 0 : std::bit_width(bytes / 256); }

@@ -28,6 +28,8 @@ bool HasFeature(const v1::Device& device, v1::Feature feature);
 
 ib_uverbs_query_device_resp DeviceAttributes(const v1::Device& device);
 ib_uverbs_query_port_resp PortAttributes(const v1::Device& device, const v1::Port& port);
+// As in sysfs: "100 Gb/sec (4X EDR)".
+std::string RateOf(const v1::Port& port);
 
 // Between bytes and an ibv_mtu. An unknown code gives 0 bytes.
 uint8_t MtuCode(uint32_t bytes);

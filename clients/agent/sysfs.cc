@@ -63,8 +63,7 @@ void DescribePortFolder(const Folder& folder, const v1::Device& device, const v1
   folder.File("state", absl::StrCat(attributes.state, port.active() ? ": ACTIVE" : ": DOWN"));
   folder.File("phys_state",
               absl::StrCat(attributes.phys_state, port.active() ? ": LinkUp" : ": Disabled"));
-  folder.File("rate",
-              absl::StrFormat("%u Gb/sec (%uX)", port.lanes() * port.lane_gbps(), port.lanes()));
+  folder.File("rate", RateOf(port));
   folder.File("cap_mask", absl::StrFormat("0x%08x", attributes.port_cap_flags));
   folder.File("link_layer",
               port.link_layer() == v1::LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand");

@@ -26,6 +26,7 @@ class Discovery(harness.TestCase):
         ports = self.shell_output("cd /sys//class/infiniband/mlx5_1/ports; ls")
         self.assertEqual(ports, ["1", "2"])
         self.assertEqual(self.shell_output("cat /sys/class/infiniband/*/board_id"), ["vrnic"] * 2)
+        self.assertEqual(self.host.run("cat", f"{PORT}/rate").stdout, "100 Gb/sec (4X EDR)\n")
         self.assertEqual(self.shell_output("test -c /dev/infiniband/uverbs1 && echo yes"), ["yes"])
         self.assertEqual(self.host.run("ls", "-lR", "/sys/class/infiniband/mlx5_0/").stderr, "")
         interface = self.shell_output(f"cat {PORT}/gid_attrs/ndevs/0")
