@@ -5,21 +5,26 @@
 #include <algorithm>
 
 #include "clients/agent/commands.h"
+#include "clients/agent/provider.h"
 
 namespace vrnic::agent {
 namespace {
+
+constexpr uint32_t kMostFlowSpecs = 10;
 
 // A field of the filter that a spec has twice: as its value, and as its mask.
 struct SpecField {
   uint32_t spec;
   v1::FlowField field;
+  const char* name;
   size_t offset;
   size_t bytes;
   bool names_header = false;  // It is passed on even with a mask of zeros.
 };
 
-#define VRNIC_SPEC_FIELD(spec, field, Filter, member) \
-  IBV_FLOW_SPEC_##spec, v1::FLOW_FIELD_##field, offsetof(Filter, member), sizeof(Filter::member)
+#define VRNIC_SPEC_FIELD(spec, field, Filter, member)                              \
+  IBV_FLOW_SPEC_##spec, v1::FLOW_FIELD_##field, #member, offsetof(Filter, member), \
+      sizeof(Filter::member)
 
 constexpr SpecField kSpecFields[] = {
     {VRNIC_SPEC_FIELD(ETH, DESTINATION_MAC, ib_uverbs_flow_eth_filter, dst_mac)},
@@ -47,7 +52,7 @@ constexpr SpecField kSpecFields[] = {
 #undef VRNIC_SPEC_FIELD
 
 // A filter has grown over time, and one from an older library lacks the last fields.
-absl::Status AddFilter(uint32_t spec, Bytes filters, v1::FlowRule& rule) {
+absl::Status AddFilter(const Provider& provider, uint32_t spec, Bytes filters, v1::FlowRule& rule) {
   if (std::ranges::count(kSpecFields, spec, &SpecField::spec) == 0) {
     return Error(EOPNOTSUPP, "vrnic does not support the flow spec %#x", spec);
   }
@@ -57,6 +62,12 @@ absl::Status AddFilter(uint32_t spec, Bytes filters, v1::FlowRule& rule) {
     if (known.spec != spec || known.offset + known.bytes > values.size()) continue;
     const Bytes mask = masks.subspan(known.offset, known.bytes);
     if (!known.names_header && std::ranges::count(mask, std::byte{0}) == std::ssize(mask)) continue;
+    const FlowFieldUse use = provider.UseOf(known.field);
+    if (use == FlowFieldUse::kIgnored) continue;
+    if (use == FlowFieldUse::kRefused) {
+      return Error(EOPNOTSUPP, "a flow rule of %s cannot match %s", std::string(provider.name()),
+                   known.name);
+    }
     v1::FlowMatch& match = *rule.add_matches();
     match.set_field(known.field);
     match.set_value(&values[known.offset], known.bytes);
@@ -70,7 +81,7 @@ absl::Status AddFilter(uint32_t spec, Bytes filters, v1::FlowRule& rule) {
   return absl::OkStatus();
 }
 
-absl::Status AddSpecs(Bytes specs, uint32_t count, v1::FlowRule& rule) {
+absl::Status AddSpecs(const Provider& provider, Bytes specs, uint32_t count, v1::FlowRule& rule) {
   for (; count != 0; --count) {
     const auto header = Decode<ib_uverbs_flow_spec_hdr>(specs);
     if (header.size < sizeof header || header.size > specs.size() || header.reserved != 0) {
@@ -83,7 +94,7 @@ absl::Status AddSpecs(Bytes specs, uint32_t count, v1::FlowRule& rule) {
     } else if (header.type == IBV_FLOW_SPEC_ACTION_DROP) {
       rule.set_drop(true);
     } else {
-      VRNIC_RETURN_IF_ERROR(AddFilter(header.type, body, rule));
+      VRNIC_RETURN_IF_ERROR(AddFilter(provider, header.type, body, rule));
     }
   }
   return specs.empty() ? absl::OkStatus() : Error(EINVAL, "the rule is longer than its specs");
@@ -96,8 +107,8 @@ absl::Status CreateFlow(Command& command) {
   const ib_uverbs_flow_attr& attributes = given.flow_attr;
   const Bytes specs = command.RequestAfter<ib_uverbs_create_flow>();
   if (given.comp_mask != 0 || attributes.type > IBV_FLOW_ATTR_SNIFFER ||
-      attributes.size > specs.size()) {
-    return Error(EINVAL, "the flow rule is malformed");
+      attributes.size > specs.size() || attributes.num_of_specs > kMostFlowSpecs) {
+    return Error(EINVAL, "the flow rule is malformed, or has over %u specs", kMostFlowSpecs);
   }
   if ((attributes.flags & ~IBV_FLOW_ATTR_FLAGS_DONT_TRAP) != 0) {
     return Error(attributes.flags == IBV_FLOW_ATTR_FLAGS_EGRESS ? EOPNOTSUPP : EINVAL,
@@ -110,7 +121,8 @@ absl::Status CreateFlow(Command& command) {
   rule.set_port(attributes.port);
   rule.set_priority(attributes.priority);
   rule.set_dont_trap(attributes.flags != 0);
-  VRNIC_RETURN_IF_ERROR(AddSpecs(specs.first(attributes.size), attributes.num_of_specs, rule));
+  VRNIC_RETURN_IF_ERROR(
+      AddSpecs(command.provider(), specs.first(attributes.size), attributes.num_of_specs, rule));
   // The drivers do not look at the specs of the other types.
   if (rule.type() != v1::FLOW_TYPE_NORMAL) rule.clear_matches();
   VRNIC_ASSIGN_OR_RETURN(const auto flow, command.exchange().Change(&Verbs::CreateFlow, request));

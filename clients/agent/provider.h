@@ -65,6 +65,9 @@ struct QpShape {
   uint32_t max_recv_sge;
 };
 
+// What a driver does with a field of a flow spec.
+enum class FlowFieldUse { kMatched, kIgnored, kRefused };
+
 // What a provider does not override, its driver refuses or has nothing to add to.
 class Provider {
  public:
@@ -98,6 +101,7 @@ class Provider {
                                                const ib_uverbs_ex_create_wq& given,
                                                v1::CreateQpRequest& wq) const;
   virtual absl::Status ReadRss(const Command& command, v1::EthernetOptions& options) const;
+  virtual FlowFieldUse UseOf(v1::FlowField /*field*/) const { return FlowFieldUse::kMatched; }
 
   // These add what the provider's request says to the daemon's, once the core's part is there.
   virtual absl::Status AddCqOptions(const Command& /*command*/, v1::CreateCqRequest& /*cq*/) const {

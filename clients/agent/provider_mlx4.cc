@@ -28,6 +28,18 @@ void AllowMlx4Loopback(v1::EthernetOptions& options) {
   options.set_loopback_multicast(true);
 }
 
+absl::Status CheckMlx4HashFields(uint64_t fields) {
+  for (const uint64_t pair : {kHashIpv4, kHashIpv6, kHashTcpPorts, kHashUdpPorts}) {
+    if (std::has_single_bit(fields & pair)) {
+      return Error(EOPNOTSUPP, "mlx4 hashes a source and its destination only together");
+    }
+  }
+  if ((fields & (kHashTcpPorts | kHashUdpPorts)) != 0 && (fields & (kHashIpv4 | kHashIpv6)) == 0) {
+    return Error(EOPNOTSUPP, "mlx4 hashes ports only together with IP addresses");
+  }
+  return absl::OkStatus();
+}
+
 class Mlx4 : public Provider {
  public:
   std::string_view name() const override { return "mlx4"; }
@@ -100,10 +112,18 @@ class Mlx4 : public Provider {
 
   absl::Status ReadRss(const Command& command, v1::EthernetOptions& options) const override {
     const auto request = command.ProviderRequest<mlx4_ib_create_qp_rss>();
+    VRNIC_RETURN_IF_ERROR(CheckMlx4HashFields(request.rx_hash_fields_mask));
     DescribeRss(request.rx_hash_function, request.rx_hash_fields_mask, request.rx_hash_key,
                 *options.mutable_rss());
     AllowMlx4Loopback(options);
     return absl::OkStatus();
+  }
+
+  FlowFieldUse UseOf(v1::FlowField field) const override {
+    if (field == v1::FLOW_FIELD_SOURCE_MAC || field == v1::FLOW_FIELD_ETHER_TYPE) {
+      return FlowFieldUse::kIgnored;
+    }
+    return field == v1::FLOW_FIELD_IP_PROTOCOL ? FlowFieldUse::kRefused : FlowFieldUse::kMatched;
   }
 
   void AddQpOffloads(const Command& /*command*/, v1::CreateQpRequest& qp) const override {

@@ -195,6 +195,12 @@ class Mlx5 : public Provider {
     return ReadMlx5Rss(command.ProviderRequest<mlx5_ib_create_qp_rss>(), options);
   }
 
+  FlowFieldUse UseOf(v1::FlowField field) const override {
+    return field == v1::FLOW_FIELD_HOP_LIMIT || field == v1::FLOW_FIELD_IPV4_FLAGS
+               ? FlowFieldUse::kRefused
+               : FlowFieldUse::kMatched;
+  }
+
   absl::Status AddCqOptions(const Command& command, v1::CreateCqRequest& cq) const override {
     const auto request = command.ProviderRequest<mlx5_ib_create_cq>();
     cq.set_padded((request.flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD) != 0);

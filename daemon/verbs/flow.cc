@@ -20,14 +20,17 @@ absl::Status CheckFlowRule(const Device& device, const FlowRule& rule) {
                  "flags or actions",
                  device.name());
   }
-  if (rule.type != FlowRule::Type::kNormal && (!rule.match.empty() || rule.dont_trap)) {
-    return Error(EINVAL, "only a normal flow rule matches fields or lets frames go on");
+  if (rule.type != FlowRule::Type::kNormal && !rule.match.empty()) {
+    return Error(EINVAL, "only a normal flow rule matches fields");
+  }
+  if (rule.type > FlowRule::Type::kNormal && rule.dont_trap) {
+    return Error(EINVAL, "a default flow rule cannot let frames go on");
   }
   if (rule.drop && (rule.tag || rule.dont_trap)) {
     return Error(EINVAL, "a flow rule that drops frames can neither tag them nor let them go on");
   }
   if (rule.tag > kMask24) return Error(EINVAL, "a flow tag has 24 bits");
-  return absl::OkStatus();
+  return rule.match.Check();
 }
 
 }  // namespace

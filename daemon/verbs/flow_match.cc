@@ -1,5 +1,7 @@
 #include "daemon/verbs/flow_match.h"
 
+#include <net/ethernet.h>
+
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -50,6 +52,12 @@ constexpr FieldPlace kFieldPlaces[] = {
 };
 static_assert(std::size(kFieldPlaces) == static_cast<size_t>(FlowField::kCount));
 
+uint32_t NumberInField(std::span<const uint8_t> bytes) {
+  uint32_t number = 0;
+  for (const uint8_t byte : bytes) number = number << 8 | byte;
+  return number;
+}
+
 std::string SayField(const FieldPlace& place, std::span<const uint8_t> bytes) {
   if (place.notation == Notation::kMac) {
     Mac mac;
@@ -61,8 +69,7 @@ std::string SayField(const FieldPlace& place, std::span<const uint8_t> bytes) {
     std::ranges::copy_backward(bytes, address.bytes.end());
     return address.ToString();
   }
-  uint32_t number = 0;
-  for (const uint8_t byte : bytes) number = number << 8 | byte;
+  const uint32_t number = NumberInField(bytes);
   return place.notation == Notation::kHex ? absl::StrFormat("%#x", number) : std::to_string(number);
 }
 
@@ -97,6 +104,24 @@ absl::Status FlowMatch::Add(FlowField field, std::string_view value, std::string
   }
   fields_ |= 1U << static_cast<int>(field);
   return absl::OkStatus();
+}
+
+absl::Status FlowMatch::Check() const {
+  const auto number = [](const FlowKey& key, FlowField field) {
+    const FieldPlace& place = kFieldPlaces[static_cast<size_t>(field)];
+    return NumberInField(std::span(key.bytes_).subspan(place.offset, place.bytes));
+  };
+  const auto has = [this](KeyHeader header) { return (mask_.bytes_[0] & header) == header; };
+  if (number(value_, FlowField::kFlowLabel) >> 20 != 0) {
+    return Error(EINVAL, "a flow label has 20 bits");
+  }
+  const uint32_t type_mask = number(mask_, FlowField::kEtherType);
+  if (type_mask == 0 || !(has(kKeyHasIpv4) || has(kKeyHasIpv6))) return absl::OkStatus();
+  const uint32_t type = has(kKeyHasIpv4) ? ETHERTYPE_IP : ETHERTYPE_IPV6;
+  if (type_mask == UINT16_MAX && number(value_, FlowField::kEtherType) == type) {
+    return absl::OkStatus();
+  }
+  return Error(EINVAL, "with that version of IP, a flow rule's ether_type must be just %#x", type);
 }
 
 bool FlowMatch::Covers(const FlowKey& key) const {

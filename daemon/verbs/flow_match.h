@@ -49,6 +49,9 @@ class FlowMatch {
   // Even with a mask of zeros, a frame must then have the field's header. No mask is one of ones.
   absl::Status Add(FlowField field, std::string_view value, std::string_view mask);
 
+  // Of all the fields together.
+  absl::Status Check() const;
+
   bool Covers(const FlowKey& key) const;
   bool empty() const { return fields_ == 0; }
   bool IsBasic() const { return fields_ < 1U << static_cast<int>(FlowField::kSourceIpv6); }

@@ -227,6 +227,11 @@ void QueuePair::SetReadDepths(uint32_t outbound, uint32_t inbound) {
 
 absl::Status QueuePair::CheckValues(const QpChange& change) const {
   if (change.strip_vlan.value_or(false)) VRNIC_RETURN_IF_ERROR(CheckVlanStripping(context()));
+  if (ethernet_.rss != nullptr && !context().format().is_native() &&
+      (state_ > QpState::kInit ||
+       change.state != (state_ == QpState::kReset ? QpState::kInit : QpState::kRtr))) {
+    return Error(EOPNOTSUPP, "a QP with RSS goes only from Reset to Init, and from there to RTR");
+  }
   const Limits& limits = device_.limits();
   const uint32_t port_number = change.port.value_or(attributes_.port);
   VRNIC_ASSIGN_OR_RETURN(const Port* port, device_.FindPort(port_number));

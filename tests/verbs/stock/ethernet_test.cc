@@ -1,4 +1,7 @@
 // Raw packet QPs, flow rules and RSS, as libibverbs offers them.
+#include <net/ethernet.h>
+
+#include "tests/verbs/fixture/variable.h"
 #include "tests/verbs/stock/raw_port.h"
 
 namespace vrnic::test {
@@ -9,6 +12,23 @@ const uint64_t kNearMac = Packet().source_mac;
 constexpr uint64_t kGroupMac = 0x01'00'5e'00'00'01;
 
 Rule Everything() { return {.type = IBV_FLOW_ATTR_ALL_DEFAULT}; }
+
+Bytes TypeSpec(uint16_t type, uint16_t mask = 0xffff) {
+  return BytesOf(ibv_flow_spec_eth{.type = IBV_FLOW_SPEC_ETH,
+                                   .size = sizeof(ibv_flow_spec_eth),
+                                   .val = {.ether_type = htons(type)},
+                                   .mask = {.ether_type = htons(mask)}});
+}
+
+// Each of these asks for all the bits of its mask.
+Bytes ExtendedIpv4Spec(const ibv_flow_ipv4_ext_filter& mask) {
+  return BytesOf(
+      ibv_flow_spec_ipv4_ext{IBV_FLOW_SPEC_IPV4_EXT, sizeof(ibv_flow_spec_ipv4_ext), mask, mask});
+}
+
+Bytes Ipv6Spec(const ibv_flow_ipv6_filter& mask) {
+  return BytesOf(ibv_flow_spec_ipv6{IBV_FLOW_SPEC_IPV6, sizeof(ibv_flow_spec_ipv6), mask, mask});
+}
 
 class EthernetPaths : public Ethernet, public testing::WithParamInterface<Arrangement> {
  protected:
@@ -168,6 +188,55 @@ TEST_F(Ethernet, BadRulesAreRefused) {
   EXPECT_EQ(refusal({{tunnel}}, raw.qp()), EOPNOTSUPP);
   EXPECT_EQ(refusal({{PortSpec(IBV_FLOW_SPEC_TCP, 1), PortSpec(IBV_FLOW_SPEC_UDP, 1)}}, raw.qp()),
             EINVAL);
+  EXPECT_EQ(refusal({std::vector(11, MacSpec(kFarMac))}, raw.qp()), EINVAL);
+  EXPECT_EQ(refusal({.type = IBV_FLOW_ATTR_ALL_DEFAULT, .flags = IBV_FLOW_ATTR_FLAGS_DONT_TRAP},
+                    raw.qp()),
+            TheCard().IsModel("mlx5") ? EINVAL : EOPNOTSUPP);
+
+  const Bytes ipv4 = ExtendedIpv4Spec({});
+  const struct {
+    std::vector<Bytes> specs;
+    int on_mlx5;
+    int on_mlx4;
+  } cases[] = {{{ExtendedIpv4Spec({.proto = 0xff})}, 0, EOPNOTSUPP},
+               {{ExtendedIpv4Spec({.tos = 0xff})}, 0, EOPNOTSUPP},
+               {{ExtendedIpv4Spec({.ttl = 0xff})}, EOPNOTSUPP, EOPNOTSUPP},
+               {{ExtendedIpv4Spec({.flags = 2})}, EOPNOTSUPP, EOPNOTSUPP},
+               {{Ipv6Spec({.hop_limit = 0xff})}, EOPNOTSUPP, EOPNOTSUPP},
+               {{Ipv6Spec({.flow_label = htonl(1 << 19)})}, 0, EOPNOTSUPP},
+               {{Ipv6Spec({.flow_label = htonl(1 << 20)})}, EINVAL, EOPNOTSUPP},
+               {{TypeSpec(ETHERTYPE_IP), ipv4}, 0, 0},
+               {{TypeSpec(ETHERTYPE_IP, 0xff00), ipv4}, EINVAL, 0},
+               {{TypeSpec(ETHERTYPE_IPV6), ipv4}, EINVAL, 0}};
+  for (const auto& each : cases) {
+    EXPECT_EQ(refusal({each.specs}, raw.qp()),
+              TheCard().IsModel("mlx5") ? each.on_mlx5 : each.on_mlx4)
+        << "case " << &each - cases;
+  }
+}
+
+TEST_F(Ethernet, OnlyMlx5MatchesTheType) {
+  RawPort sender(near());
+  RawPort by_type(far());
+  RawPort rest(far());
+  const Kept<ibv_flow> flows[] = {Rule{{TypeSpec(ETHERTYPE_ARP)}}.On(by_type.qp()),
+                                  Everything().On(rest.qp())};
+  sender.Send(Packet());
+  EXPECT_EQ((TheCard().IsModel("mlx5") ? rest : by_type).NextFrame(), Packet().Frame());
+}
+
+TEST_F(Ethernet, RssFollowsTheDriversRules) {
+  const CompletionQueue cq(far());
+  ibv_wq_init_attr wanted = {.max_wr = 1, .max_sge = 1, .pd = far().pd(), .cq = cq.get()};
+  const auto wq = Keep(ibv_create_wq(far().context(), &wanted), "ibv_create_wq");
+  const Spreader spreader(far(), {wq.get()}, IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4);
+  for (const uint64_t fields : {IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_SRC_PORT_UDP,
+                                IBV_RX_HASH_SRC_PORT_UDP | IBV_RX_HASH_DST_PORT_UDP}) {
+    EXPECT_EQ(Refusal(TryMakeRssQp(far(), spreader.table.get(), fields)),
+              TheCard().IsModel("mlx5") ? 0 : EOPNOTSUPP);
+  }
+  ibv_qp_attr sending = {.qp_state = IBV_QPS_RTS};
+  EXPECT_EQ(ibv_modify_qp(spreader.qp.get(), &sending, IBV_QP_STATE), EOPNOTSUPP);
 }
 
 TEST_F(Ethernet, ChecksumsAreFilledInAndVerified) {
@@ -196,6 +265,7 @@ TEST_F(Ethernet, ChecksumsAreFilledInAndVerified) {
 
 TEST_F(Ethernet, HashChoosesTheWorkQueueAndErrorFlushesIt) {
   constexpr size_t kQueues = 8;
+  const Variable signing("MLX5_RWQ_SIGNATURE", "1");
   ASSERT_GE(far().attributes().rss_caps.max_rwq_indirection_table_size, kQueues);
   RawPort sender(near());
   const CompletionQueue cq(far());

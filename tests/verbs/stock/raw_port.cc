@@ -110,19 +110,23 @@ void MakeReady(ibv_wq* wq, ibv_wq_state state) {
   Must(ibv_modify_wq(wq, &change), "ibv_modify_wq");
 }
 
-Spreader::Spreader(const Device& device, std::vector<ibv_wq*> queues, uint64_t fields) {
-  ibv_rwq_ind_table_init_attr entries = {
-      .log_ind_tbl_size = static_cast<uint32_t>(std::countr_zero(queues.size())),
-      .ind_tbl = queues.data()};
-  table = Keep(ibv_create_rwq_ind_table(device.context(), &entries), "ibv_create_rwq_ind_table");
+ibv_qp* TryMakeRssQp(const Device& device, ibv_rwq_ind_table* table, uint64_t fields) {
   Bytes key = BytesOf(kMicrosoftKey);
   ibv_qp_init_attr_ex wanted = {
       .qp_type = IBV_QPT_RAW_PACKET,
       .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
       .pd = device.pd(),
-      .rwq_ind_tbl = table.get(),
+      .rwq_ind_tbl = table,
       .rx_hash_conf = {IBV_RX_HASH_FUNC_TOEPLITZ, sizeof kMicrosoftKey, key.data(), fields}};
-  qp = Own(ibv_create_qp_ex(device.context(), &wanted), "ibv_create_qp_ex");
+  return ibv_create_qp_ex(device.context(), &wanted);
+}
+
+Spreader::Spreader(const Device& device, std::vector<ibv_wq*> queues, uint64_t fields) {
+  ibv_rwq_ind_table_init_attr entries = {
+      .log_ind_tbl_size = static_cast<uint32_t>(std::countr_zero(queues.size())),
+      .ind_tbl = queues.data()};
+  table = Keep(ibv_create_rwq_ind_table(device.context(), &entries), "ibv_create_rwq_ind_table");
+  qp = Own(TryMakeRssQp(device, table.get(), fields), "ibv_create_qp_ex");
   if (TheCard().IsModel("mlx5")) return;
   Step(qp.get(), IBV_QPS_INIT);
   Step(qp.get(), IBV_QPS_RTR);

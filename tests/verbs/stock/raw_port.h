@@ -81,6 +81,9 @@ class RawPort {
 
 void MakeReady(ibv_wq* wq, ibv_wq_state state = IBV_WQS_RDY);
 
+// Null, with errno, if it is refused.
+ibv_qp* TryMakeRssQp(const Device& device, ibv_rwq_ind_table* table, uint64_t fields);
+
 // A QP that spreads frames over work queues, ready to receive.
 struct Spreader {
   Spreader(const Device& device, std::vector<ibv_wq*> queues, uint64_t fields);
