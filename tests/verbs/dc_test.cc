@@ -1,6 +1,8 @@
 // The dynamically connected transport, through mlx5dv.
 #include <infiniband/mlx5dv.h>
+#include <sys/mman.h>
 
+#include "tests/verbs/fixture/mlx5_rings.h"
 #include "tests/verbs/fixture/transports.h"
 
 namespace vrnic::test {
@@ -170,6 +172,22 @@ TEST_P(EveryLink, DcTargetServesOnAfterAnInitiatorsMistake) {
   EXPECT_THAT(target.cq.Next(), Completes(2));
   EXPECT_EQ(StateOf(target.qp.get()), IBV_QPS_RTR);
   EXPECT_TRUE(far().RaisesNoEvent());
+}
+
+TEST_P(EveryLink, DcInitiatorThatFailsInTheMiddleOfASendAbortsTheReceive) {
+  SKIP_UNLESS(Feature::kDc);
+  constexpr uint32_t kLength = 3 << 20;  // More than one burst.
+  const Dct target(far());
+  const Dci initiator(near());
+  const Region source = near().Register(kLength, {.access = IBV_ACCESS_ON_DEMAND});
+  const Region inbox = far().Register(kLength);
+  Must(mprotect(source.data() + kLength - kPage, kPage, PROT_NONE), "mprotect");
+  target.srq.Post({inbox.All()}, 7);
+  EXPECT_THAT(initiator.Run(Send({source.All()}), target), HasStatus(IBV_WC_LOC_PROT_ERR));
+  EXPECT_EQ(BytesOf(DirectCq(target.cq.get()).PeekCqe())[offsetof(mlx5_err_cqe, vendor_err_synd)],
+            0x99);
+  EXPECT_THAT(target.cq.Next(), Ends(7, IBV_WC_REM_ABORT_ERR));
+  EXPECT_EQ(StateOf(target.qp.get()), IBV_QPS_RTR);
 }
 
 TEST_F(OneDevice, DcQpsFollowTheDriversRules) {

@@ -8,6 +8,9 @@
 #include <sstream>
 
 #include "tests/verbs/fixture/links.h"
+#include "tests/verbs/fixture/mlx4_rings.h"
+#include "tests/verbs/fixture/mlx5_rings.h"
+#include "tests/verbs/fixture/variable.h"
 
 namespace vrnic::test {
 namespace {
@@ -72,10 +75,6 @@ class Prober {
       return (vendor.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW) != 0;
     if (feature == "striding_receives") return vendor.striding_rq_caps.supported_qpts != 0;
 
-    // Nothing advertises these. The tests of the library's rings use them, and cannot skip.
-    if (feature == "masked_atomics") return mlx5 || mlx4;
-    if (feature == "cross_channel" || feature == "wqe_signatures" || feature == "scatter_to_cqe")
-      return mlx5;
     // libibverbs has no way to these. tests/native tries each on every model.
     if (feature == "fast_registration" || feature == "stag_rules" ||
         feature == "congestion_choice" || feature == "calc")
@@ -162,23 +161,98 @@ class Prober {
   Region region_;
 };
 
+// Nothing advertises these features, so it takes a connection to find them.
+class TrafficProber {
+ public:
+  TrafficProber(const Device& near, const Device& far)
+      : near_(near), far_(far), local_(near.RegisterNoise(kPage)), remote_(far.Register(kPage)) {}
+
+  // Nothing for a word that it does not know.
+  std::optional<bool> Finds(const std::string& feature) const {
+    if (feature == "immediates") return CarriesAnImmediate();
+    if (feature == "scatter_to_cqe") return HoldsBackASmallMessage();
+    if (feature == "masked_atomics") {
+      return RunsByHand(MLX5_OPCODE_ATOMIC_MASKED_FA, RemoteSegment(remote_.At(0)) + Bytes(16) +
+                                                          PointerSegment(local_.Piece(0, 8)));
+    }
+    if (feature == "cross_channel") return RunsByHand(kMlx5Wait, {});
+    if (feature == "wqe_signatures") return RefusesUnsignedDescriptors();
+    return std::nullopt;
+  }
+
+ private:
+  Pair Connected() const {
+    Pair pair{Endpoint(near_), Endpoint(far_)};
+    Connect(pair.near, pair.far);
+    return pair;
+  }
+
+  bool CarriesAnImmediate() const {
+    const Pair pair = Connected();
+    pair.far.PostReceive({});
+    return pair.near.TryPost({Write({}, {}).WithImmediate(1)}) == 0 &&
+           pair.near.NextSend().status == IBV_WC_SUCCESS;
+  }
+
+  // Whether its buffer is still empty when a later and longer message has arrived.
+  bool HoldsBackASmallMessage() const {
+    const Pair pair = Connected();
+    const Region inbox = far_.Register(kPage);
+    for (const uint32_t bytes : {8, 200}) {
+      pair.far.PostReceive({inbox.Piece(bytes, bytes)});
+      pair.near.Post(Send({local_.Piece(kPage / 2, bytes)}));
+    }
+    EXPECT_TRUE(Eventually([&] { return std::atomic_ref(inbox.word(200)).load() != 0; }));
+    return inbox.word(8) == 0;
+  }
+
+  // Both Mellanox cards have the same opcodes, and no other library shows its rings. With no
+  // `segments`, an mlx5 descriptor names the first completion of the QP's own CQ.
+  bool RunsByHand(uint8_t opcode, const Bytes& segments) const {
+    const Pair pair = Connected();
+    if (TheCard().Has(Feature::kMlx4Rings)) {
+      PostEdited(pair.near, {FetchAdd(local_.Piece(0, 8), remote_.At(0), 0)},
+                 [&](mlx4_wqe_ctrl_seg& control) {
+                   control.owner_opcode ^= htobe32(MLX4_OPCODE_ATOMIC_FA ^ opcode);
+                 });
+      return pair.near.NextSend().status == IBV_WC_SUCCESS;
+    }
+    if (!TheCard().Has(Feature::kMlx5Rings)) return false;
+    DirectQueue queue(pair.near);
+    queue.Post(MLX5_OPCODE_NOP, {});
+    queue.Post(opcode, segments.empty() ? Bytes(12) + BytesOf(htobe32(queue.cq().cqn)) : segments);
+    return queue.NextSyndrome() == 0 && queue.NextSyndrome() == 0;
+  }
+
+  bool RefusesUnsignedDescriptors() const {
+    if (!TheCard().Has(Feature::kMlx5Rings)) return false;
+    const Variable signing("MLX5_QP_SIGNATURE", "1");
+    const Pair pair = Connected();
+    DirectQueue queue(pair.near);
+    // A blank signature may be right by chance, but not for two descriptors in a row.
+    queue.Post(MLX5_OPCODE_NOP, {});
+    queue.Post(MLX5_OPCODE_NOP, {});
+    return queue.NextSyndrome() != 0 || queue.NextSyndrome() != 0;
+  }
+
+  const Device& near_;
+  const Device& far_;
+  Region local_;
+  Region remote_;
+};
+
 TEST_F(OneDevice, EachFeatureIsThereJustIfTheModelSaysSo) {
   if (TheCard().library() == "libvrnic") GTEST_SKIP() << "it asks what the stock library reaches";
   const Prober prober(near());
-  const auto carries_an_immediate = [this] {
-    auto [sender, receiver] = ConnectedPair();
-    receiver.PostReceive({});
-    return sender.TryPost({Write({}, {}).WithImmediate(1)}) == 0 &&
-           sender.NextSend().status == IBV_WC_SUCCESS;
-  };
+  const TrafficProber traffic(near(), far());
 
   std::istringstream lines(TheCard().description());
   int features = 0;
   for (std::string name, value; lines >> name >> std::ws && std::getline(lines, value);) {
     if (value != "yes" && value != "no" && value != "libvrnic") continue;
     ++features;
-    EXPECT_EQ(name == "immediates" ? carries_an_immediate() : prober.Finds(name), value == "yes")
-        << name;
+    const std::optional<bool> found = prober.Finds(name);
+    EXPECT_EQ(found ? found : traffic.Finds(name), value == "yes") << name;
   }
   EXPECT_GT(features, 0);
 }

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "tests/verbs/fixture/links.h"
+#include "tests/verbs/fixture/mlx4_rings.h"
 
 namespace vrnic::test {
 namespace {
@@ -14,31 +15,11 @@ constexpr uint32_t kMlx4Owner = 1U << 31;
 constexpr uint32_t kMlx4NoErrorCompletion = 1U << 29;
 constexpr uint32_t kMlx4ForceLoopback = 1U << 0;
 
-using Mlx4Edit = std::function<void(mlx4_wqe_ctrl_seg&)>;
-
 class Mlx4Rings : public OneDevice {
  protected:
   void SetUp() override {
     Open({Link::kTwoDevices});
     if (!IsSkipped()) SKIP_UNLESS(Feature::kMlx4Rings);
-  }
-
-  static mlx4dv_qp RingsOf(const Endpoint& endpoint) {
-    mlx4dv_qp rings = {};
-    mlx4dv_obj objects = {.qp = {endpoint.qp(), &rings}};
-    Must(mlx4dv_init_obj(&objects, MLX4DV_OBJ_QP), "mlx4dv_init_obj");
-    return rings;
-  }
-
-  // Posts the QP's first requests while it is in SQD, and edits the first before the card sees it.
-  static void PostEdited(const Endpoint& endpoint, const std::vector<Work>& list,
-                         const Mlx4Edit& edit) {
-    endpoint.MoveTo(IBV_QPS_SQD);
-    endpoint.PostAll(list);
-    const mlx4dv_qp rings = RingsOf(endpoint);
-    edit(*reinterpret_cast<mlx4_wqe_ctrl_seg*>(static_cast<uint8_t*>(rings.buf.buf) +
-                                               rings.sq.offset));
-    endpoint.MoveTo(IBV_QPS_RTS);
   }
 
   static Mlx4Edit SetFlags(uint32_t flags) {

@@ -13,7 +13,6 @@ using testing::HasSubstr;
 
 constexpr ControlOptions kFourByteOperands = {.modifier = 8};
 constexpr ControlOptions kEightByteOperands = {.modifier = 9};
-constexpr uint8_t kMlx5Wait = 0x0f;
 constexpr uint8_t kMlx5SendEnable = 0x17;
 
 template <typename... Words>
@@ -164,6 +163,23 @@ TEST_P(EveryLink, SignedDescriptorsCarryTraffic) {
   srq.Post({target.All()});
   EXPECT_THAT(other_sender.Run(Send({source.All()})), Succeeded());
   EXPECT_THAT(on_srq.NextReceive(), Received(kPage));
+}
+
+TEST_F(OneDevice, LongestDescriptorGoesThoughTheLibraryMissignsIt) {
+  SKIP_UNLESS(Feature::kMlx5Rings);
+  constexpr uint32_t kLength = 956;
+  const Variable qps("MLX5_QP_SIGNATURE", "1");
+  auto [sender, receiver] =
+      ConnectedPair({.type = IBV_QPT_UD, .depth = 4, .inline_bytes = kLength});
+  const Region source = near().RegisterNoise(kLength);
+  const Region inbox = far().Register(kGrh + kLength);
+  for (int round = 0; round < 2; ++round) {
+    receiver.PostReceive({inbox.All()});
+    ASSERT_THAT(sender.Run(Send({source.All()}).Inline().To(sender.DestinationOf(receiver))),
+                Succeeded());
+    EXPECT_THAT(receiver.NextReceive(), Received(kGrh + kLength));
+  }
+  EXPECT_EQ(Slice(inbox.bytes(), kGrh, kLength), source.bytes());
 }
 
 TEST_F(OneDevice, SignedDescriptorThatIsChangedFails) {

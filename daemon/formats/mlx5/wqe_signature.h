@@ -14,8 +14,10 @@ inline uint8_t XorOf(std::span<const std::byte> bytes) {
   return static_cast<uint8_t>(sum);
 }
 
+// libmlx5 keeps only six bits of the size, so of the longest descriptor it signs nothing.
 inline bool IsSignedSend(std::span<const std::byte> descriptor) {
-  return XorOf(descriptor) == 0xff;
+  constexpr size_t kUnsignedBytes = 1024;
+  return descriptor.size() == kUnsignedBytes || XorOf(descriptor) == 0xff;
 }
 
 // A receive's signature also covers its queue's number, and the position of the first receive that
