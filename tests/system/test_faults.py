@@ -43,6 +43,17 @@ class StockPrograms(FaultTest):
         run = ("vrnic", "run", "--private", "--fault", "verb:name=reg_mr,errno=ENOMEM", "--")
         self.assertIn("Couldn't register MR", self.shell.run(*run, *PINGPONG, status=1).stderr)
 
+    def test_xrc_and_ethernet_verbs_fail(self):
+        self.require("ibv_xsrq_pingpong", "raw_ethernet_bw")
+        self.remove_xrc_files_afterwards()
+        macs = ("-B", "02:00:00:00:00:0b", "-E", "02:00:00:00:00:0a")
+        for verb, complaint, *command in (
+            ("open_xrcd", "Couldn't Open the XRC Domain", "ibv_xsrq_pingpong", "-g", 0),
+            ("create_flow", "Couldn't attach QP", "raw_ethernet_bw", "--server", "-F", *macs),
+        ):
+            run = ("vrnic", "run", "--private", "--fault", f"verb:name={verb}", "--")
+            self.assertIn(complaint, self.shell.run(*run, *command, status=1).stderr)
+
     def test_pingpong_reports_the_status(self):
         host = self.private_host()
         fault = "completion:status=RETRY_EXC_ERR,after=100"

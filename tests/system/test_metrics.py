@@ -1,9 +1,12 @@
 """/metrics, /healthz and /readyz, and what the counters count."""
 
 import contextlib
+import importlib.util
 import json
 import re
+import shutil
 import subprocess
+import sys
 
 import harness
 import watching
@@ -20,6 +23,23 @@ context = verbs.ibv_open_device(pointer.from_address(verbs.ibv_get_device_list(N
 memory = create_string_buffer(8192)
 iova = pointer(2**64 - 4096 + addressof(memory) % 4096)
 verbs.ibv_reg_mr_iova(pointer(verbs.ibv_alloc_pd(pointer(context))), memory, pointer(8192), iova, 0)
+"""
+HOLD_ETHERNET_OBJECTS = """
+import signal
+import pyverbs.enums as e
+from pyverbs.cq import CQ
+from pyverbs.device import Context
+from pyverbs.flow import Flow, FlowAttr
+from pyverbs.pd import PD
+from pyverbs.qp import QP, QPCap, QPInitAttr
+from pyverbs.wq import WQ, WQInitAttr
+
+context = Context(name="mlx5_0")
+pd, cq = PD(context), CQ(context, 16)
+qp = QP(pd, QPInitAttr(e.IBV_QPT_RAW_PACKET, scq=cq, rcq=cq, cap=QPCap()))
+held = Flow(qp, FlowAttr(port=1)), WQ(context, WQInitAttr(wq_pd=pd, wq_cq=cq))
+print("READY", flush=True)
+signal.pause()
 """
 
 
@@ -144,6 +164,41 @@ class Metrics(watching.TestCase):
         with contextlib.suppress(ConnectionError):
             self.assertEqual(watching.fetch(self.port, "/healthz", headers=headers).status, 400)
         self.assertEqual(watching.fetch(self.port, "/healthz").status, 200)
+
+
+class MellanoxMetrics(watching.TestCase):
+    MODELS = ("mlx5",) * 3
+
+    def assert_types(self, *wanted):
+        self.assertEqual({labels["type"] for labels, _ in self.series("vrnic_qp_info")}, {*wanted})
+        for kind in wanted:
+            self.assertEqual(len(self.host.query("qp", "list", "--type", kind)),
+                             self.total("vrnic_qp_info", type=kind))
+
+    def test_xrc_qps_have_their_types(self):
+        self.remove_xrc_files_afterwards()
+        self.stream("ib_write_bw", "-c", "XRC", "-s", 64, "-t", 4)
+        self.assert_types("xrc_send", "xrc_receive")
+
+    def test_dc_qps_have_their_types(self):
+        self.stream("ib_write_bw", "-c", "DC", "-s", 64, "-t", 4)
+        self.assert_types("dci", "dct")
+
+    def test_ethernet_objects_show(self):
+        if importlib.util.find_spec("pyverbs") is None:
+            self.cannot_run("python3-pyverbs is not installed")
+        self.host.start(sys.executable, "-c", HOLD_ETHERNET_OBJECTS).wait_for_output("READY")
+        self.assert_types("raw_packet", "work_queue")
+        self.assertEqual([count for _, count in self.series("vrnic_device_flows")], [1, 0, 0])
+
+    def test_offloads_are_counted(self):
+        program = shutil.copy(harness.BUILD / "bin/verbs_test", harness.installed() / "bin")
+        stories = ("AdviceFaultsInJust*", "TsoCutsASendIntoSegments",
+                   "SignatureErrorIsReported*/SameDevice*")
+        self.host.run(program, "--gtest_filter=" + ":".join(f"*.{name}" for name in stories))
+        self.assertEqual(self.total("vrnic_device_prefetches_total"), 3)
+        self.assertEqual(self.total("vrnic_device_signature_errors_total"), 6)
+        self.assertEqual(self.total("vrnic_device_messages_total", opcode="tso"), 2)
 
 
 class IwarpMetrics(watching.TestCase):
