@@ -73,8 +73,14 @@ absl::StatusOr<uint16_t> Context::QueryPkey(uint32_t port, uint32_t index) const
 
 absl::StatusOr<AsyncEvent> Context::WaitForEvent(absl::Duration timeout) const {
   AsyncEvent event{};
-  VRNIC_RETURN_IF_ERROR(
-      open_->session->ReadEvent(event_fd(), std::as_writable_bytes(std::span(&event, 1)), timeout));
+  const absl::Status status =
+      open_->session->ReadEvent(event_fd(), std::as_writable_bytes(std::span(&event, 1)), timeout);
+  // A daemon that is killed cannot send its last event.
+  if (ErrnoOf(status) == EIO && !open_->told_fatal.exchange(true)) {
+    return AsyncEvent{.type = EventType::kDeviceFatal};
+  }
+  VRNIC_RETURN_IF_ERROR(status);
+  if (event.type == EventType::kDeviceFatal) open_->told_fatal = true;
   return event;
 }
 

@@ -76,6 +76,7 @@ struct OpenDevice {
   std::vector<ipc::UniqueFd> doorbell_fds;
   ipc::DoorbellRinger doorbell;
   ipc::UniqueFd async_events;
+  std::atomic<bool> told_fatal = false;
 
   // The memory of objects that the daemon would not destroy, which it may yet write to.
   std::mutex stranded_mutex;

@@ -2,8 +2,10 @@
 #include <link.h>
 
 #include <cstring>
+#include <utility>
 
 #include "clients/preload/datapath.h"
+#include "clients/preload/descriptors.h"
 #include "clients/preload/files.h"
 #include "clients/preload/hook.h"
 #include "clients/preload/system.h"
@@ -46,6 +48,34 @@ VRNIC_EXPORT(ibv_context*, ibv_open_device, (ibv_device * device)) {
     WrapContext(context);
   }
   return context;
+}
+
+// A daemon that is killed cannot send its last event. The descriptor just ends, and that is turned
+// into what Linux gives for a card that has gone: one device-fatal event, and then EIO.
+VRNIC_EXPORT(int, ibv_get_async_event, (ibv_context * context, ibv_async_event* event)) {
+  auto* next =
+      reinterpret_cast<decltype(&ibv_get_async_event)>(FindInLibibverbs("ibv_get_async_event"));
+  if (next == nullptr) {
+    errno = ENOSYS;
+    return -1;
+  }
+  const int fd = context->cmd_fd;  // Another thread may close the context during the wait.
+  const int earlier_error = std::exchange(errno, 0);
+  const bool ended = next(context, event) != 0;
+  if (ended && errno != 0) return -1;
+  if (ended) CheckDaemon();
+  errno = earlier_error;
+  if (!ended && event->event_type != IBV_EVENT_DEVICE_FATAL) return 0;
+
+  File* file = FileAt(fd);
+  const bool is_news = file != nullptr && !std::atomic_ref(file->told_fatal).exchange(true);
+  if (!ended) return 0;
+  if (!is_news) {
+    errno = EIO;
+    return -1;
+  }
+  *event = {.event_type = IBV_EVENT_DEVICE_FATAL};
+  return 0;
 }
 
 // libmlx4 and libhns call this for each address handle. libibverbs would ask the host's routes,

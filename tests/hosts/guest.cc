@@ -67,6 +67,11 @@ void PollUntilFailure() {
   while (ibv_poll_cq(cq.get(), 1, &completion) == 0) {
   }
   Check(ibv_alloc_pd(loopback.context()) == nullptr && errno == EIO, "getting EIO from a verb");
+  ibv_async_event event;
+  Check(ibv_get_async_event(loopback.context(), &event) == 0 &&
+            event.event_type == IBV_EVENT_DEVICE_FATAL,
+        "getting the device-fatal event");
+  Check(ibv_get_async_event(loopback.context(), &event) != 0 && errno == EIO, "getting it once");
   puts("polling failed");
   fflush(stdout);
   getchar();

@@ -159,8 +159,8 @@ class Library(harness.TestCase):
         listing = subprocess.check_output(["nm", "-Dj", "--defined-only", libc], text=True)
         of_libc = {line.partition("@")[0] for line in listing.split()}
         exports = set(self.read("nm", "-Dj", "--defined-only").split())
-        others = {"ibv_open_device", "ibv_resolve_eth_l2_from_gid", "__asan_default_options"}
-        self.assertEqual(exports - of_libc, others)
+        of_libibverbs = {"ibv_get_async_event", "ibv_open_device", "ibv_resolve_eth_l2_from_gid"}
+        self.assertEqual(exports - of_libc, of_libibverbs | {"__asan_default_options"})
 
     def test_does_nothing_until_rdma_is_touched(self):
         host = self.private_host()

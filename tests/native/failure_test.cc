@@ -99,6 +99,7 @@ TEST_F(Failures, DeadDaemonGivesErrorsAndNoHang) {
   EXPECT_THAT(link.a.PostSend({}), FailsWith(EIO));
   EXPECT_THAT(link.a.PostReceive({}), FailsWith(EIO));
   EXPECT_THAT(channel.Wait(kPatience), FailsWith(EIO));
+  EXPECT_THAT(b.NextEvent(), IsEvent(EventType::kDeviceFatal, 0));
   EXPECT_THAT(b.context.WaitForEvent(kPatience), FailsWith(EIO));
   EXPECT_THAT(ProtectionDomain::Create(a.context), FailsWith(EIO));
   EXPECT_THAT(admin.GetServer(), FailsWith(EIO));
