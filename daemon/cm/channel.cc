@@ -24,9 +24,13 @@ absl::StatusOr<std::unique_ptr<CmChannel>> CmChannel::Create(CmOwner& owner,
 
 // Each event brings a new byte, to wake another waiter and to make an edge for epoll.
 void CmChannel::Post(QueuedCmEvent event) {
+  constexpr uint32_t kMostSpareTokens = 64;  // The socket must never be full.
   const char token = 0;
-  send(writer_.get(), &token, sizeof token, MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (!events_.empty()) DropToken();
+  if ((events_.empty() || spare_tokens_ < kMostSpareTokens) &&
+      send(writer_.get(), &token, sizeof token, MSG_DONTWAIT | MSG_NOSIGNAL) > 0 &&
+      !events_.empty()) {
+    ++spare_tokens_;
+  }
   events_.push_back(std::move(event));
   ++owner_.load;
 }
@@ -36,7 +40,7 @@ std::optional<QueuedCmEvent> CmChannel::Take() {
   QueuedCmEvent event = std::move(events_.front());
   events_.pop_front();
   --owner_.load;
-  if (events_.empty()) DropToken();
+  if (events_.empty()) ++spare_tokens_;
   return event;
 }
 
@@ -49,13 +53,15 @@ std::vector<QueuedCmEvent> CmChannel::Withdraw(
     return true;
   });
   owner_.load -= withdrawn.size();
-  if (events_.empty() && !withdrawn.empty()) DropToken();
+  if (events_.empty() && !withdrawn.empty()) ++spare_tokens_;
   return withdrawn;
 }
 
-void CmChannel::DropToken() const {
+void CmChannel::Settle() {
   char token = 0;
-  recv(reader_.get(), &token, sizeof token, MSG_DONTWAIT);
+  for (uint32_t left = spare_tokens_.exchange(0); left != 0; --left) {
+    recv(reader_.get(), &token, sizeof token, MSG_DONTWAIT);
+  }
 }
 
 }  // namespace vrnic::daemon

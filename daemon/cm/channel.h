@@ -2,6 +2,7 @@
 // event.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -44,14 +45,18 @@ class CmChannel {
   std::optional<QueuedCmEvent> Take();
   std::vector<QueuedCmEvent> Withdraw(absl::FunctionRef<bool(const QueuedCmEvent&)> matches);
 
- private:
-  void DropToken() const;
+  // Ends each of the client's own calls on the channel, with no lock held that others need: it
+  // blocks for as long as the client is inside a read of the descriptor into memory that is stuck.
+  void Settle();
 
+ private:
   CmOwner& owner_;
   std::deque<QueuedCmEvent> events_;
-  // A socket pair, which holds one byte while there are events. The client shares `reader_`.
+  // A socket pair, which holds one byte while there are events, and those that Settle has yet to
+  // take out. The client shares `reader_`.
   ipc::UniqueFd writer_;
   ipc::UniqueFd reader_;
+  std::atomic<uint32_t> spare_tokens_ = 0;
 };
 
 }  // namespace vrnic::daemon

@@ -14,6 +14,11 @@ namespace {
 class CmCall {
  public:
   CmCall(Client& client, CmHost& host) : client_(client), host_(host) {}
+  CmCall(const CmCall&) = delete;
+  ~CmCall() {
+    hold_.reset();
+    for (CmChannel* channel : used_) channel->Settle();
+  }
 
   absl::Status OpenChannel(const v1::OpenCmChannelRequest& /*request*/,
                            v1::OpenCmChannelResponse& response) {
@@ -179,7 +184,10 @@ class CmCall {
     return **hold_;
   }
 
-  absl::StatusOr<CmChannel*> Channel(uint32_t number) { return client_.cm_channels().Find(number); }
+  absl::StatusOr<CmChannel*> Channel(uint32_t number) {
+    VRNIC_ASSIGN_OR_RETURN(CmChannel * channel, client_.cm_channels().Find(number));
+    return used_.emplace_back(channel);
+  }
 
   absl::StatusOr<CmId*> Id(const v1::CmIdRef& reference) {
     VRNIC_ASSIGN_OR_RETURN(const CmChannel* channel, Channel(reference.channel()));
@@ -189,6 +197,7 @@ class CmCall {
   Client& client_;
   CmHost& host_;
   std::optional<CmHost::Hold> hold_;
+  std::vector<CmChannel*> used_;
 };
 
 class CmService final : public v1::ConnectionManager::Service {
