@@ -2,6 +2,9 @@
 
 #include <httplib.h>
 
+#include <condition_variable>
+#include <mutex>
+
 #include "daemon/telemetry/routes.h"
 #include "proto/ipc/host_port.h"
 #include "proto/ipc/unique_fd.h"
@@ -53,6 +56,33 @@ class OneRequestServer final : public httplib::Server {
   }
 };
 
+// The library's pool would accept callers until they had all of the daemon's descriptors. This one
+// leaves the rest with the kernel.
+class BoundedPool final : public httplib::TaskQueue {
+ public:
+  void enqueue(std::function<void()> serve) override {
+    std::unique_lock lock(mutex_);
+    served_.wait(lock, [this] { return connections_ < kMostHttpConnections; });
+    ++connections_;
+    threads_.enqueue([this, serve = std::move(serve)] {
+      serve();
+      const std::lock_guard served(mutex_);
+      --connections_;
+      served_.notify_one();
+    });
+  }
+  void shutdown() override { threads_.shutdown(); }
+
+ private:
+  static constexpr size_t kMostHttpConnections = 64;
+
+  std::mutex mutex_;
+  std::condition_variable served_;
+  size_t connections_ = 0;
+  // A connection has a thread to itself, and a browser opens six, some of which it never uses.
+  httplib::ThreadPool threads_{12};
+};
+
 }  // namespace
 
 HttpServer::HttpServer() : server_(std::make_unique<OneRequestServer>()) {}
@@ -67,8 +97,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
 
   auto http = std::make_unique<HttpServer>();
   httplib::Server& server = *http->server_;
-  // A connection has a thread to itself, and a browser opens six, some of which it never uses.
-  server.new_task_queue = [] { return std::make_unique<httplib::ThreadPool>(12).release(); };
+  server.new_task_queue = [] { return std::make_unique<BoundedPool>().release(); };
   server.set_payload_max_length(0);
   // The library's default, SO_REUSEPORT, would let two daemons share a port unawares.
   server.set_socket_options([](int socket) {
