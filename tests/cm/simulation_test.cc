@@ -197,6 +197,15 @@ TEST_F(VirtualTime, ClosingAChannelFreesAllThatItsClientIsChargedFor) {
   EXPECT_THAT(world.Await(world.client), IsCmEvent(kRejected, 28));
 }
 
+TEST_F(VirtualTime, AClientHasOnlySoManyIds) {
+  world.client.owner.load = 262'143;
+  CmId& last = world.NewId(world.client);
+  const auto create = [&] { return cm.CreateId(*world.client.channel, PortSpace::kTcp, {}, 1); };
+  EXPECT_EQ(ErrnoOf(create().status()), ENOMEM);
+  cm.Destroy(last);
+  EXPECT_TRUE(create().ok());
+}
+
 TEST_F(VirtualTime, DamagedDatagramsLeaveNothingBehind) {
   Establish();
   ASSERT_TRUE(cm.Disconnect(*active).ok());
