@@ -113,6 +113,7 @@ Shard::Progress Shard::Turn(Instant now, abi::Attention attention) {
 
   // Copies come before the next burst or task, which keeps short the queues that wait for them.
   bool worked = !copies_.empty();
+  copies_.BeginTurn();
   if (!RunCopies()) return Progress::kSeized;
   for (int bursts = 0; bursts < kBurstsPerTurn && switchboard_.ReceiveOne(); ++bursts) {
     worked = true;

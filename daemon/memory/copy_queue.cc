@@ -108,9 +108,9 @@ void CopyJob::Run() {
 }
 
 std::shared_ptr<CopyJob> CopyQueue::Take() {
-  while (!empty()) {
+  while (next_ != jobs_.size()) {
     std::shared_ptr<CopyJob> job = std::move(jobs_[next_++]);
-    if (empty()) {
+    if (next_ == jobs_.size()) {
       jobs_.clear();
       next_ = 0;
     }

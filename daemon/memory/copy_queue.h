@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -78,7 +79,14 @@ void StoreInOrder(std::byte* to, std::span<const std::byte> bytes);
 class CopyQueue {
  public:
   void Add(std::shared_ptr<CopyJob> job) { jobs_.push_back(std::move(job)); }
-  bool empty() const { return next_ == jobs_.size(); }
+  // As Add, but the job waits for a turn of its own.
+  void Defer(std::shared_ptr<CopyJob> job) { deferred_.push_back(std::move(job)); }
+  void BeginTurn() {
+    if (deferred_.empty()) return;
+    Add(std::move(deferred_.front()));
+    deferred_.pop_front();
+  }
+  bool empty() const { return next_ == jobs_.size() && deferred_.empty(); }
 
   // The next job to run, or null. Each is then passed to Finish.
   std::shared_ptr<CopyJob> Take();
@@ -93,6 +101,7 @@ class CopyQueue {
 
   Jobs jobs_;
   size_t next_ = 0;
+  std::deque<std::shared_ptr<CopyJob>> deferred_;
   ClientMemory* running_ = nullptr;
   absl::flat_hash_map<const ClientMemory*, Jobs> stalled_;
   BufferPool buffers_;

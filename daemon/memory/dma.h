@@ -58,6 +58,8 @@ class Dma {
   Outcome ReadIndirect(std::span<const Slice> slices, Payload& payload);
   Outcome WriteIndirect(std::span<const Slice> slices, const Payload& payload, bool tail_last);
   Outcome WriteStep(const Slice& slice, Payload payload, bool tail_last);
+  // After a step that is done, and lay in `region`: waits for a later turn, with no more to copy.
+  Outcome GiveWay(const Region& region);
   void ReportErrorOf(Signer& signer);
 
   Outcome WritePlanned(std::span<const Slice> slices, const Payload& payload, bool tail_last);

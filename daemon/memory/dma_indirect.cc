@@ -1,5 +1,5 @@
 // Accesses through indirect keys. They go a buffer's worth at a time, since a pattern can cut the
-// bytes into as many pieces.
+// bytes into as many pieces. Those take milliseconds, so a shard makes one such step in a turn.
 #include <algorithm>
 
 #include "daemon/memory/dma.h"
@@ -7,6 +7,8 @@
 
 namespace vrnic::daemon {
 namespace {
+
+constexpr size_t kMostPiecesAtOnce = 4096;
 
 Slice PartOfSlice(Slice slice, size_t skipped, size_t length) {
   slice.offset += skipped;
@@ -47,6 +49,7 @@ Dma::Outcome Dma::ReadIndirect(std::span<const Slice> slices, Payload& payload) 
     const bool mapped = Plan(CopyJob::Kind::kRead, direct, 0);
     job_->gathered.resize(planned_bytes_);
     if (!Stage(job_->gathered.data(), mapped)) return Submit(direct);
+    if (direct.size() > kMostPiecesAtOnce) return GiveWay(*direct.back().region);
   }
   const Outcome outcome = Collect();
   if (outcome == Outcome::kPending) return outcome;
@@ -106,7 +109,19 @@ Dma::Outcome Dma::WriteStep(const Slice& slice, Payload payload, bool tail_last)
   }
   SliceList direct;
   AppendDirect(slice, memory, direct);
-  return WritePlanned(direct, payload, tail_last);
+  const Outcome outcome = WritePlanned(direct, payload, tail_last);
+  return outcome == Outcome::kDone && direct.size() > kMostPiecesAtOnce
+             ? GiveWay(*direct.back().region)
+             : outcome;
+}
+
+Dma::Outcome Dma::GiveWay(const Region& region) {
+  job_->pieces = std::vector<Piece>();  // They are megabytes, and many QPs may be waiting.
+  job_->regions = {region.shared_from_this()};
+  job_->waiter = &waiter_;
+  job_->state = CopyJob::State::kQueued;
+  queue_.Defer(job_);
+  return Outcome::kPending;
 }
 
 void Dma::ReportErrorOf(Signer& signer) {

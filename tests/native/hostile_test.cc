@@ -26,7 +26,6 @@ class Neighbour {
     if (ended()) work_.get();
   }
 
-  int transfers() const { return transfers_; }
   const MemoryRegion& target() const { return target_; }
 
  private:
@@ -134,7 +133,6 @@ TEST_F(Hostile, ScattersAndGathersLongMessagesByteByByte) {
   for (size_t at = 0; at < source.bytes().size(); ++at) {
     source.bytes()[at] = static_cast<std::byte>('a' + at % kEntries);
   }
-  const int before = neighbour.transfers();
   const auto run = [&](Opcode opcode, const MemoryRegion& local) {
     return a.Run(link.a, {.opcode = opcode, .local = {local.All()}, .remote = key.At(0)});
   };
@@ -142,7 +140,6 @@ TEST_F(Hostile, ScattersAndGathersLongMessagesByteByByte) {
   EXPECT_EQ(Text(target, 3 * kRepeats - 2, 4), "ccdd");
   ASSERT_THAT(run(Opcode::kRead, returned), Succeeded(0));
   EXPECT_TRUE(std::ranges::equal(returned.bytes(), source.bytes()));
-  std::cerr << "DURING " << neighbour.transfers() - before << "\n";
 }
 
 TEST_F(Hostile, OpensContextsUntilItIsRefusedAndClaimsNoTicket) {
