@@ -24,7 +24,7 @@ struct File {
   abi::FileState state;
   int descriptors = 0;
   bool told_fatal = false;  // The program has had the device-fatal event.
-  int feed = -1;  // The other end of a socket, where its replies are put.
+  int feed = -1;            // The other end of a socket, where its replies are put.
 
   // The inode behind the descriptors, by which one that was closed unseen is told from a new one.
   dev_t filesystem = 0;
