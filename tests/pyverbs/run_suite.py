@@ -19,9 +19,22 @@ SHIPPED_SUITE = Path("/usr/share/doc/rdma-core/tests")
 # It builds whole QPs through DEVX, the card's firmware interface.
 LEFT_OUT = "test_mlx5_devx"
 FEWEST_PASSES = {"mlx5": 155, "mlx4": 79, "hns": 85}
+# Each of these parts of a test's name must have a pass.
+FAMILIES = {"mlx5": ["xrc", "test_odp", "test_flow", "test_rss", "test_mlx5_cq", "test_mlx5_dc",
+                     "test_mlx5_mkey", "test_mlx5_raw_wqe", "test_mlx5_timestamp"]}
 # libhns itself refuses IBV_ACCESS_LOCAL_WRITE in ibv_bind_mw, with which these begin.
 ASSUME_TOO_MUCH = {"hns": ["test_mw_type1", "test_invalidate_mw_type1"]}
 SKIP_STATUS = 77
+
+
+class Result(unittest.TextTestResult):
+    """Keeps the names of the tests that passed, since there is no other list of them."""
+
+    passes: tuple[str, ...] = ()
+
+    def addSuccess(self, test: unittest.TestCase) -> None:
+        super().addSuccess(test)
+        self.passes += (test.id(),)
 
 
 def unpack_suite(folder: Path) -> list[str]:
@@ -67,7 +80,8 @@ def main() -> int:
         for name in ASSUME_TOO_MUCH.get(model, []):
             unittest.expectedFailure(getattr(windows, name))
         patterns = sys.argv[1:]
-        runner = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1)
+        runner = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1,
+                                         resultclass=Result)
         result = runner.run(load_suite(modules, patterns))
 
     print_skips(result.skipped)
@@ -78,6 +92,11 @@ def main() -> int:
     if not patterns and passed < FEWEST_PASSES.get(model, 1):
         print(f"At least {FEWEST_PASSES.get(model, 1)} must pass.")
         return 1
+    assert isinstance(result, Result)
+    for family in [] if patterns else FAMILIES.get(model, []):
+        if not any(family in name for name in result.passes):
+            print(f"No test of {family} passed.")
+            return 1
     return 0 if result.wasSuccessful() else 1
 
 
