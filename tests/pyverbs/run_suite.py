@@ -9,6 +9,7 @@ import gzip
 import importlib
 import importlib.util
 import os
+import random
 import re
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from pathlib import Path
 SHIPPED_SUITE = Path("/usr/share/doc/rdma-core/tests")
 # It builds whole QPs through DEVX, the card's firmware interface.
 LEFT_OUT = "test_mlx5_devx"
-FEWEST_PASSES = {"mlx5": 155, "mlx4": 79, "hns": 85}
+FEWEST_PASSES = {"mlx5": 155, "mlx4": 89, "hns": 85}
 # Each of these parts of a test's name must have a pass.
 FAMILIES = {"mlx5": ["xrc", "test_odp", "test_flow", "test_rss", "test_mlx5_cq", "test_mlx5_dc",
                      "test_mlx5_mkey", "test_mlx5_raw_wqe", "test_mlx5_timestamp"]}
@@ -80,6 +81,8 @@ def main() -> int:
         for name in ASSUME_TOO_MUCH.get(model, []):
             unittest.expectedFailure(getattr(windows, name))
         patterns = sys.argv[1:]
+        # The suite draws attributes, and skips a test if the card lacks what it has drawn.
+        random.seed(1)
         runner = unittest.TextTestRunner(stream=sys.stdout, verbosity=2 if patterns else 1,
                                          resultclass=Result)
         result = runner.run(load_suite(modules, patterns))
