@@ -56,7 +56,7 @@ class Ledger {
     bool signal_all = false;
     bool datagrams = false;
     bool anonymous = false;  // The completions of its receives may not name it.
-    uint32_t send_cq = 0;  // Handles.
+    uint32_t send_cq = 0;    // Handles.
     uint32_t receive_cq = 0;
     std::optional<uint32_t> srq;
     std::deque<Request> sends;

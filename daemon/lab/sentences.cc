@@ -88,7 +88,7 @@ std::string Say(const WorkRequest& request) {
   if (rule->operation) {
     return Say({*rule->operation, request.message_bytes(), true, Sge{request.remote_address}});
   }
-  const std::string name(NameOf(request.opcode));
+  std::string name(NameOf(request.opcode));
   if (request.opcode == Opcode::kNop) return "a request";
   if (IsCrossChannel(request.opcode)) {
     return StrFormat("%s for %s %#x", name, request.opcode == Opcode::kWait ? "CQ" : "QP",

@@ -55,7 +55,7 @@ class ReceiveCursor {
   QueuePair& qp_;
   bool holding_ = false;
   bool last_wqe_raised_ = false;
-  std::optional<Status> injected_;  // With which the receive that is held is to fail.
+  std::optional<Status> injected_;        // With which the receive that is held is to fail.
   const std::byte* scattered_ = nullptr;  // For its completion.
   ReceiveRequest receive_;
 };

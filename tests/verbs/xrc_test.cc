@@ -31,7 +31,7 @@ struct OpenedQp {
   // libmlx5 crashes in destroying one: it frees a doorbell record that it never had. So there the
   // handle goes with its context.
   ~OpenedQp() {
-    static auto* const abandoned = new std::vector<void*>;
+    static auto* const abandoned = std::make_unique<std::vector<void*>>().release();
     if (TheCard().library() != "libmlx5") return;
     abandoned->insert(abandoned->end(), {qp.release(), domain.release()});
   }
