@@ -3,6 +3,9 @@ find_package(GTest REQUIRED)
 # The folders whose tests run under the sanitizers too. Their tests get the label `daemon`, and the
 # target daemon_tests builds just what they need.
 set(daemon_folders cm native sim unit verbs)
+if(VRNIC_SANITIZE MATCHES address)
+  list(APPEND daemon_folders fuzz)
+endif()
 add_custom_target(daemon_tests)
 
 # Debian's own Python, since that is the one with Debian's modules.

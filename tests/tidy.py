@@ -18,7 +18,7 @@ BUILD = Path(__file__).resolve().parents[1] / "build"
 # A source belongs to the first group that its object file's path matches, or else stays alone.
 # The longest come first, so that the cores finish together.
 GROUPS = {
-    "daemon": r"daemon/",
+    "daemon": r"daemon/|tests/fuzz/",
     "clients": r"proto/|clients/(?!preload|.*terminal)",
     "stock_tests": r"tests/(verbs|lab)/|.*/(hosts_test|host_loopback)\.dir",
     "libvrnic_tests": r"tests/native/|.*/host_grpc\.dir",
