@@ -26,7 +26,7 @@ GROUPS = {
     "guest": r".*/host_(plugin|dlopen|fork_handlers)\.dir",
 }
 # protoc's output, and targets whose sources another target has too.
-SKIPPED = r".*/generated/|.*/host_(plain|asan)\.dir"
+SKIPPED = r".*/generated/|.*/vrnic_v1\.dir|.*/host_(plain|asan)\.dir"
 
 
 def groups_of_commands() -> dict[str, list[list[str]]]:

@@ -13,11 +13,13 @@ foreach(proto IN LISTS protos)
     DEPENDS ${proto} types.proto
     VERBATIM)
   list(APPEND generated ${stem}.pb.cc ${stem}.grpc.pb.cc)
+  # The services can share a translation unit. The messages' files have clashing names.
+  set_source_files_properties(${stem}.grpc.pb.cc PROPERTIES UNITY_GROUP services)
 endforeach()
-# protoc's output is not ours to warn about, and optimising it costs minutes for microseconds.
-set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O0;-g0")
 
 add_library(vrnic_v1 STATIC ${generated})
-set_target_properties(vrnic_v1 PROPERTIES UNITY_BUILD OFF)
+set_target_properties(vrnic_v1 PROPERTIES UNITY_BUILD_MODE GROUP)
+# protoc's output is not ours to warn about, and optimising it costs minutes for microseconds.
+target_compile_options(vrnic_v1 PRIVATE -w -O0 -g0)
 target_include_directories(vrnic_v1 SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_root}>)
 target_link_libraries(vrnic_v1 PUBLIC protobuf::libprotobuf PkgConfig::GRPC)
