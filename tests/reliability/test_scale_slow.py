@@ -15,13 +15,17 @@ class Scale(couriers.CourierTest):
         self.start_host("--shards", 4, models=models)
 
     def test_64_devices_and_256_clients_fit_in_8192_descriptors(self):
-        self.start_within(8192, couriers.ROCE * 16)
+        self.start_within(8192, couriers.ROCE[:2])
         before = self.idle_footprint(self.daemon.pid)
+        # A program starts more slowly the more devices there are, so both grow together.
         clients = []
-        for _ in range(4):
-            for route in zip(self.places, self.places[1:] + self.places[:1]):
-                clients.append(self.courier(route))
-                couriers.go_on(clients[-1:])
+        for number in range(1, 64):
+            if number > 1:
+                self.shell.run("vrnic", "device", "create", couriers.ROCE[number % 4])
+            route = (f"127.0.{number}.1", f"127.0.{number - 1}.1")
+            newcomers = [self.courier(route) for _ in range(8 if number == 1 else 4)]
+            couriers.go_on(newcomers)
+            clients += newcomers
         self.assertEqual(len(self.shell.query("client", "list")), 256)
         self.assertEqual(len({qp["device"] for qp in self.shell.query("qp", "list")}), 64)
         print(f"\nwith 256 clients: {couriers.footprint_of(self.daemon.pid)}")
