@@ -23,6 +23,10 @@ function(add_verbs_test name model filter)
 endfunction()
 
 add_verbs_test(verbs.one_device mlx5 OneDevice.*)
+# A sanitizer's allocator keeps pages from being moved, and copied sends never arrive together.
+if(VRNIC_SANITIZE)
+  set_tests_properties(verbs.one_device PROPERTIES ENVIRONMENT VRNIC_MEMORY=share)
+endif()
 add_verbs_test(verbs.every_link mlx5 EveryLink.*)
 add_verbs_test(verbs.every_path mlx5 EveryPath.*)
 add_verbs_test(verbs.ethernet mlx5 Ethernet*:Mlx5Ethernet.*)
