@@ -75,7 +75,9 @@ def main() -> int:
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no case is named {', '.join(unknown)}; choose from {', '.join(known)}")
     wanted = set(arguments.names or known)
-    wanted |= {case.peer for case in CASES if case.name in wanted}
+    for case in reversed(CASES):  # A peer comes earlier, and may have a peer of its own.
+        if case.name in wanted and case.peer:
+            wanted.add(case.peer)
     cases = [case for case in CASES if case.name in wanted]
 
     # Each round takes every case, so that a slow spell of the machine falls on all alike.
