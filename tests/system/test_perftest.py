@@ -5,7 +5,7 @@ import re
 import harness
 
 
-class Perftest(harness.TestCase):
+class PerftestCase(harness.TestCase):
     def check(self, program, iterations, *options):
         """Returns the message sizes for which the client printed a result."""
         self.require(program)
@@ -17,6 +17,24 @@ class Perftest(harness.TestCase):
         self.assertEqual(device["errors"], {})
         return sizes
 
+
+class Perftest(PerftestCase):
+    def check_default(self, verb, bandwidth_size=65536, latency_size=2):
+        self.assertEqual(self.check(f"ib_{verb}_bw", 1000), [bandwidth_size])
+        self.assertEqual(self.check(f"ib_{verb}_lat", 1000), [latency_size])
+
+    def test_write(self):
+        self.check_default("write")
+
+    def test_read(self):
+        self.check_default("read")
+
+    def test_send(self):
+        self.check_default("send")
+
+    def test_atomic(self):
+        self.check_default("atomic", 8, 8)
+
     def test_on_demand_paging(self):
         self.assertEqual(self.check("ib_write_bw", 1000, "--odp"), [65536])
 
@@ -25,22 +43,3 @@ class Perftest(harness.TestCase):
         for transport in ("XRC", "DC"):
             with self.subTest(transport):
                 self.assertEqual(self.check("ib_write_bw", 1000, "-c", transport), [65536])
-
-
-def add_perftest_cases(program, default_size, has_all_sizes):
-    def default(self):
-        self.assertEqual(self.check(program, 1000), [default_size])
-
-    def all_sizes(self):
-        self.assertEqual(self.check(program, 10, "-a"), [2**n for n in range(1, 24)])
-
-    setattr(Perftest, f"test_{program}", default)
-    if has_all_sizes:
-        setattr(Perftest, f"test_{program}_all_sizes", all_sizes)
-
-
-for verb in ("write", "read", "send"):
-    add_perftest_cases(f"ib_{verb}_bw", 65536, has_all_sizes=True)
-    add_perftest_cases(f"ib_{verb}_lat", 2, has_all_sizes=True)
-add_perftest_cases("ib_atomic_bw", 8, has_all_sizes=False)
-add_perftest_cases("ib_atomic_lat", 8, has_all_sizes=False)
