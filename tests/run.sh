@@ -92,7 +92,7 @@ run_stage() {
       deploy/install-packages.sh slow && build release all && run_ctest build --label-regex '^slow$'
       ;;
     asan | tsan)
-      # Clang 14's sanitizers cannot cope with the wider address randomisation of newer kernels.
+      # Debian 12's sanitizers cannot cope with the wider address randomisation of newer kernels.
       if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
       run_sanitized "$1"
       ;;
