@@ -51,13 +51,13 @@ absl::Status CreateCmId(const CmCommand& command, const rdma_ucm_create_id& give
       type == IBV_QPT_XRC_RECV) {
     request.set_qp_type(v1::ToProto(static_cast<QpType>(type)));
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto id, command.exchange.Change(&Cm::CreateId, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto id, command.exchange.Change(Cm::kCreateId, request));
   return command.Respond(given.response, rdma_ucm_create_id_resp{id.handle()});
 }
 
 absl::Status DestroyCmId(const CmCommand& command, const rdma_ucm_destroy_id& given) {
   VRNIC_ASSIGN_OR_RETURN(const auto taken,
-                         command.exchange.Change(&Cm::DestroyId, command.Id(given.id)));
+                         command.exchange.Change(Cm::kDestroyId, command.Id(given.id)));
   return command.Respond(given.response, rdma_ucm_destroy_id_resp{taken.count()});
 }
 
@@ -74,7 +74,7 @@ absl::Status MigrateCmId(const CmCommand& command, const rdma_ucm_migrate_id& gi
   auto request = command.About<v1::MigrateCmIdRequest>(given.id);
   request.mutable_id()->set_channel(call.named_file.handle);
   request.set_to_channel(command.channel());
-  VRNIC_ASSIGN_OR_RETURN(const auto taken, command.exchange.Change(&Cm::MigrateId, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto taken, command.exchange.Change(Cm::kMigrateId, request));
   return command.Respond(given.response, rdma_ucm_migrate_resp{taken.count()});
 }
 
@@ -117,13 +117,13 @@ absl::Status SetCmOption(const CmCommand& command, const rdma_ucm_set_option& gi
   VRNIC_ASSIGN_OR_RETURN(const Bytes value, command.exchange.Read(given.optval, given.optlen));
   auto request = command.About<v1::SetCmOptionRequest>(given.id);
   option->set(request, value.size() == 1 ? Decode<uint8_t>(value) : Decode<uint32_t>(value));
-  return command.exchange.Change(&Cm::SetOption, request).status();
+  return command.exchange.Change(Cm::kSetOption, request).status();
 }
 
 absl::Status TakeCmEvent(const CmCommand& command, const rdma_ucm_get_event& given) {
   v1::CmChannelRef channel;
   channel.set_channel(command.channel());
-  const absl::StatusOr<v1::CmEvent> event = command.exchange.Change(&Cm::TakeEvent, channel);
+  const absl::StatusOr<v1::CmEvent> event = command.exchange.Change(Cm::kTakeEvent, channel);
   // Another thread came first. That is no mistake, so there is no sentence to show for it.
   if (ErrnoOf(event.status()) == EAGAIN) return ErrnoError(EAGAIN, "");
   return event.ok() ? command.Respond(given.response, EventResponse(*event)) : event.status();
@@ -138,7 +138,7 @@ absl::Status CheckAddressSize(Bytes address, size_t size) {
 absl::Status BindTo(const CmCommand& command, uint32_t id, Bytes address) {
   auto request = command.About<v1::CmBindRequest>(id);
   VRNIC_ASSIGN_OR_RETURN(*request.mutable_address(), ToSocketAddress(address));
-  return command.exchange.Change(&Cm::Bind, request).status();
+  return command.exchange.Change(Cm::kBind, request).status();
 }
 
 absl::Status BindIp(const CmCommand& command, const rdma_ucm_bind_ip& given) {
@@ -158,7 +158,7 @@ absl::Status ResolveBetween(const CmCommand& command, uint32_t id, Bytes source,
     VRNIC_ASSIGN_OR_RETURN(*request.mutable_source(), ToSocketAddress(source));
   }
   VRNIC_ASSIGN_OR_RETURN(*request.mutable_destination(), ToSocketAddress(destination));
-  return command.exchange.Change(&Cm::ResolveAddress, request).status();
+  return command.exchange.Change(Cm::kResolveAddress, request).status();
 }
 
 absl::Status ResolveIp(const CmCommand& command, const rdma_ucm_resolve_ip& given) {
@@ -176,16 +176,16 @@ absl::Status ResolveAny(const CmCommand& command, const rdma_ucm_resolve_addr& g
 
 absl::Status ResolveCmRoute(const CmCommand& command, const rdma_ucm_resolve_route& given) {
   if (given.timeout_ms == 0) return Error(EINVAL, "resolving a route needs a timeout");
-  return command.exchange.Change(&Cm::ResolveRoute, command.Id(given.id)).status();
+  return command.exchange.Change(Cm::kResolveRoute, command.Id(given.id)).status();
 }
 
 absl::Status QueryCmRoute(const CmCommand& command, const rdma_ucm_query& given) {
-  VRNIC_ASSIGN_OR_RETURN(const auto id, command.exchange.Ask(&Cm::QueryId, command.Id(given.id)));
+  VRNIC_ASSIGN_OR_RETURN(const auto id, command.exchange.Ask(Cm::kQueryId, command.Id(given.id)));
   return command.Respond(given.response, RouteResponse(id));
 }
 
 absl::Status QueryCmId(const CmCommand& command, const rdma_ucm_query& given) {
-  VRNIC_ASSIGN_OR_RETURN(const auto id, command.exchange.Ask(&Cm::QueryId, command.Id(given.id)));
+  VRNIC_ASSIGN_OR_RETURN(const auto id, command.exchange.Ask(Cm::kQueryId, command.Id(given.id)));
   if (given.option == RDMA_USER_CM_QUERY_PATH || given.option == RDMA_USER_CM_QUERY_GID) {
     return Error(EOPNOTSUPP, "that query is for AF_IB, which vrnic does not support");
   }
@@ -204,14 +204,14 @@ absl::Status QuietIfSocketsNeeded(const absl::Status& status) {
 absl::Status ListenOnCmId(const CmCommand& command, const rdma_ucm_listen& given) {
   auto request = command.About<v1::CmListenRequest>(given.id);
   request.set_backlog(given.backlog);
-  return QuietIfSocketsNeeded(command.exchange.Change(&Cm::Listen, request).status());
+  return QuietIfSocketsNeeded(command.exchange.Change(Cm::kListen, request).status());
 }
 
 absl::Status ConnectCmId(const CmCommand& command, const rdma_ucm_connect& given) {
   if (given.conn_param.valid == 0) return Error(EINVAL, "connecting needs parameters");
   auto request = command.About<v1::CmConnectRequest>(given.id);
   *request.mutable_parameters() = ToCmParameters(given.conn_param, given.ece);
-  return QuietIfSocketsNeeded(command.exchange.Change(&Cm::Connect, request).status());
+  return QuietIfSocketsNeeded(command.exchange.Change(Cm::kConnect, request).status());
 }
 
 absl::Status AcceptCmId(const CmCommand& command, const rdma_ucm_accept& given) {
@@ -220,7 +220,7 @@ absl::Status AcceptCmId(const CmCommand& command, const rdma_ucm_accept& given) 
     *request.mutable_parameters() = ToCmParameters(given.conn_param, given.ece);
     request.set_cookie(given.uid);
   }
-  return command.exchange.Change(&Cm::Accept, request).status();
+  return command.exchange.Change(Cm::kAccept, request).status();
 }
 
 absl::Status RejectCmId(const CmCommand& command, const rdma_ucm_reject& given) {
@@ -231,18 +231,18 @@ absl::Status RejectCmId(const CmCommand& command, const rdma_ucm_reject& given) 
   auto request = command.About<v1::CmRejectRequest>(given.id);
   request.set_private_data(given.private_data, given.private_data_len);
   request.set_vendor_option_unsupported(given.reason == kRejectedForVendorOption);
-  return command.exchange.Change(&Cm::Reject, request).status();
+  return command.exchange.Change(Cm::kReject, request).status();
 }
 
 absl::Status NotifyCmId(const CmCommand& command, const rdma_ucm_notify& given) {
   if (given.event != IBV_EVENT_COMM_EST) {
     return Error(EINVAL, "the only event to pass on is IBV_EVENT_COMM_EST");
   }
-  return command.exchange.Change(&Cm::NotifyEstablished, command.Id(given.id)).status();
+  return command.exchange.Change(Cm::kNotifyEstablished, command.Id(given.id)).status();
 }
 
 absl::Status DisconnectCmId(const CmCommand& command, const rdma_ucm_disconnect& given) {
-  return command.exchange.Change(&Cm::Disconnect, command.Id(given.id)).status();
+  return command.exchange.Change(Cm::kDisconnect, command.Id(given.id)).status();
 }
 
 absl::Status QueryCmQp(const CmCommand& command, const rdma_ucm_init_qp_attr& given) {
@@ -250,7 +250,7 @@ absl::Status QueryCmQp(const CmCommand& command, const rdma_ucm_init_qp_attr& gi
   auto request = command.About<v1::CmQpAttributesRequest>(given.id);
   request.set_state(v1::ToProto(static_cast<QpState>(given.qp_state)));
   VRNIC_ASSIGN_OR_RETURN(const auto attributes,
-                         command.exchange.Ask(&Cm::QueryQpAttributes, request));
+                         command.exchange.Ask(Cm::kQueryQpAttributes, request));
   return command.Respond(given.response, QpAttributesResponse(attributes));
 }
 
@@ -259,7 +259,7 @@ absl::Status JoinGroup(const CmCommand& command, const Given& given) {
   auto request = command.About<v1::CmJoinRequest>(given.id);
   VRNIC_ASSIGN_OR_RETURN(*request.mutable_group(), ToSocketAddress(BytesOf(given.addr)));
   request.set_cookie(given.uid);
-  VRNIC_ASSIGN_OR_RETURN(const auto joined, command.exchange.Change(&Cm::JoinMulticast, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto joined, command.exchange.Change(Cm::kJoinMulticast, request));
   return command.Respond(given.response, rdma_ucm_create_id_resp{joined.handle()});
 }
 
@@ -274,7 +274,7 @@ absl::Status LeaveGroup(const CmCommand& command, const rdma_ucm_destroy_id& giv
   v1::CmLeaveRequest request;
   request.set_channel(command.channel());
   request.set_membership(given.id);
-  VRNIC_ASSIGN_OR_RETURN(const auto taken, command.exchange.Change(&Cm::LeaveMulticast, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto taken, command.exchange.Change(Cm::kLeaveMulticast, request));
   return command.Respond(given.response, rdma_ucm_destroy_id_resp{taken.count()});
 }
 
@@ -328,7 +328,7 @@ constexpr CmCommandEntry kCmCommands[] = {
 absl::Status OpenCmFile(Exchange& exchange, const std::string& name) {
   if (name != kCmFileName) return Error(ENOENT, "vrnic has no /dev/infiniband/%s", name);
   VRNIC_ASSIGN_OR_RETURN(const auto opened,
-                         exchange.Change(&Cm::OpenChannel, v1::OpenCmChannelRequest()));
+                         exchange.Change(Cm::kOpenChannel, v1::OpenCmChannelRequest()));
   exchange.answer().file = {
       .kind = abi::FileKind::kCm, .device_number = kCmDeviceNumber, .handle = opened.channel()};
   exchange.answer().descriptors.Add({.ticket = opened.ticket()});
@@ -356,7 +356,7 @@ absl::Status WriteCmFile(Exchange& exchange) {
 absl::Status CloseCmFile(Exchange& exchange) {
   v1::CmChannelRef channel;
   channel.set_channel(exchange.call().file.handle);
-  return exchange.Change(&Cm::CloseChannel, channel).status();
+  return exchange.Change(Cm::kCloseChannel, channel).status();
 }
 
 }  // namespace vrnic::agent

@@ -9,7 +9,7 @@ namespace {
 constexpr uint64_t kDeviceClockKilohertz = 1'000'000;
 
 absl::StatusOr<v1::Device> DeviceOf(Command& command) {
-  return command.exchange().Ask(&Verbs::QueryDevice, command.About<v1::ContextRef>());
+  return command.exchange().Ask(Verbs::kQueryDevice, command.About<v1::ContextRef>());
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ absl::Status GetContext(Command& command) {
   request.set_device(device.name());
   request.set_ring_format(std::string(command.provider().name()));
   VRNIC_ASSIGN_OR_RETURN(const auto opened,
-                         command.exchange().Change(&Verbs::OpenContext, request));
+                         command.exchange().Change(Verbs::kOpenContext, request));
   file.has_context = 1;
   file.context = opened.context();
   command.answer().doorbell_tickets.Add(opened.doorbell_page_ticket());
@@ -86,7 +86,7 @@ absl::Status QueryDeviceExtended(Command& command) {
 absl::Status QueryPort(Command& command) {
   auto request = command.About<v1::QueryPortRequest>();
   request.set_port(command.Request<ib_uverbs_query_port>().port_num);
-  VRNIC_ASSIGN_OR_RETURN(const v1::Port port, command.exchange().Ask(&Verbs::QueryPort, request));
+  VRNIC_ASSIGN_OR_RETURN(const v1::Port port, command.exchange().Ask(Verbs::kQueryPort, request));
   VRNIC_ASSIGN_OR_RETURN(const v1::Device device, ListedDevice(command));
   return command.Respond(PortAttributes(device, port));
 }

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-
 namespace vrnic::agent {
 
-Exchange::Exchange(Services& daemon, const abi::AgentRequest& request, abi::AgentReply& reply)
+Exchange::Exchange(Relay& daemon, const abi::AgentRequest& request, abi::AgentReply& reply)
     : daemon_(daemon), request_(request), reply_(reply) {
   reply.answer = {.file = request.call.file};
   reply.output.Clear();
@@ -30,16 +28,7 @@ absl::Status Exchange::Write(uint64_t address, Bytes bytes) {
 }
 
 absl::StatusOr<v1::ListVisibleDevicesResponse> Exchange::ListDevices() {
-  return Ask(&Verbs::ListDevices, v1::ListVisibleDevicesRequest());
-}
-
-absl::Status Exchange::Identify(grpc::ClientContext& context, bool numbered) const {
-  const std::string token(call().token, strnlen(call().token, sizeof call().token));
-  // gRPC aborts on metadata that is not text.
-  if (!std::ranges::all_of(token, absl::ascii_isgraph)) return Error(EACCES, "that is no token");
-  v1::PrepareCall(context, token);
-  if (numbered) context.AddMetadata(v1::kRequestMetadata, std::to_string(call().number));
-  return absl::OkStatus();
+  return Ask(Verbs::kListDevices, v1::ListVisibleDevicesRequest());
 }
 
 }  // namespace vrnic::agent

@@ -4,14 +4,12 @@
 #include <cstring>
 #include <span>
 #include <string>
-#include <tuple>
 
+#include "clients/agent/relay.h"
 #include "proto/abi/agent.h"
 #include "proto/ipc/status.h"
 #include "proto/ipc/unique_fd.h"
-#include "proto/rpc/call.h"
-#include "vrnic/v1/cm.grpc.pb.h"
-#include "vrnic/v1/verbs.grpc.pb.h"
+#include "proto/rpc/methods.h"
 
 namespace vrnic::agent {
 
@@ -30,17 +28,12 @@ T Decode(Bytes bytes) {
   return value;
 }
 
-// The daemon's services. A stub registers all its methods when it is made, so they are kept.
-using Verbs = v1::Verbs::Stub;
-using Cm = v1::ConnectionManager::Stub;
-using Services = std::tuple<Verbs, Cm>;
+using Verbs = v1::VerbMethods;
+using Cm = v1::CmMethods;
 
 class Exchange {
  public:
-  template <typename Stub, typename Request, typename Response>
-  using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
-
-  Exchange(Services& daemon, const abi::AgentRequest& request, abi::AgentReply& reply);
+  Exchange(Relay& daemon, const abi::AgentRequest& request, abi::AgentReply& reply);
 
   const abi::AgentCall& call() const { return request_.call; }
   abi::AgentAnswer& answer() { return reply_.answer; }
@@ -55,36 +48,32 @@ class Exchange {
   ipc::UniqueFd& passed() { return passed_; }
 
   // Calls the daemon as the client, for something that changes nothing.
-  template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Ask(Method<Stub, Request, Response> method, const Request& request) {
-    return Invoke(method, request, /*numbered=*/false);
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Ask(v1::Method<Request, Response> method, const Request& request) {
+    return Invoke(method, request, std::nullopt);
   }
 
   // The same for a change, which takes effect once however often the request is repeated. There
   // may be only one in an exchange.
-  template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Change(Method<Stub, Request, Response> method, const Request& request) {
-    return Invoke(method, request, /*numbered=*/true);
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Change(v1::Method<Request, Response> method, const Request& request) {
+    return Invoke(method, request, call().number);
   }
 
   // The devices of the client's network namespace.
   absl::StatusOr<v1::ListVisibleDevicesResponse> ListDevices();
 
  private:
-  template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Invoke(Method<Stub, Request, Response> method, const Request& request,
-                                  bool numbered) {
-    grpc::ClientContext context;
-    VRNIC_RETURN_IF_ERROR(Identify(context, numbered));
-    Stub& stub = std::get<Stub>(daemon_);
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Invoke(v1::Method<Request, Response> method, const Request& request,
+                                  std::optional<uint64_t> number) {
+    const std::string_view token(call().token, strnlen(call().token, sizeof call().token));
     Response response;
-    VRNIC_RETURN_IF_ERROR(v1::OutcomeOf(context, (stub.*method)(&context, request, &response)));
+    VRNIC_RETURN_IF_ERROR(daemon_.Call(token, method.path, number, request, response));
     return response;
   }
 
-  absl::Status Identify(grpc::ClientContext& context, bool numbered) const;
-
-  Services& daemon_;
+  Relay& daemon_;
   const abi::AgentRequest& request_;
   abi::AgentReply& reply_;
   ipc::UniqueFd passed_;

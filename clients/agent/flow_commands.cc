@@ -125,13 +125,13 @@ absl::Status CreateFlow(Command& command) {
       AddSpecs(command.provider(), specs.first(attributes.size), attributes.num_of_specs, rule));
   // The drivers do not look at the specs of the other types.
   if (rule.type() != v1::FLOW_TYPE_NORMAL) rule.clear_matches();
-  VRNIC_ASSIGN_OR_RETURN(const auto flow, command.exchange().Change(&Verbs::CreateFlow, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto flow, command.exchange().Change(Verbs::kCreateFlow, request));
   return command.Respond(ib_uverbs_create_flow_resp{.flow_handle = flow.handle()});
 }
 
 absl::Status DestroyFlow(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_destroy_flow>().flow_handle;
-  return command.exchange().Change(&Verbs::DestroyFlow, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDestroyFlow, command.About(handle)).status();
 }
 
 }  // namespace vrnic::agent

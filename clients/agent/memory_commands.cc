@@ -49,7 +49,7 @@ absl::StatusOr<v1::MemoryRange> RegionMemory(Command& command, const Request& re
 }  // namespace
 
 absl::Status AllocatePd(Command& command) {
-  VRNIC_ASSIGN_OR_RETURN(const auto pd, command.exchange().Change(&Verbs::AllocatePd,
+  VRNIC_ASSIGN_OR_RETURN(const auto pd, command.exchange().Change(Verbs::kAllocatePd,
                                                                   command.About<v1::ContextRef>()));
   command.provider().AnswerPd(command, pd.number());
   return command.Respond(ib_uverbs_alloc_pd_resp{.pd_handle = pd.handle()});
@@ -57,7 +57,7 @@ absl::Status AllocatePd(Command& command) {
 
 absl::Status DeallocatePd(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_dealloc_pd>().pd_handle;
-  return command.exchange().Change(&Verbs::DeallocatePd, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDeallocatePd, command.About(handle)).status();
 }
 
 absl::Status RegisterMr(Command& command) {
@@ -70,7 +70,7 @@ absl::Status RegisterMr(Command& command) {
     command.Need(kBufferRole, {given.start, given.length}, NeedFlags(given.access_flags));
     return absl::OkStatus();
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto keys, command.exchange().Change(&Verbs::RegisterMr, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto keys, command.exchange().Change(Verbs::kRegisterMr, request));
   command.Concerns(abi::ObjectId::kMr, keys.handle());
   return command.Respond(ib_uverbs_reg_mr_resp{keys.handle(), keys.local_key(), keys.remote_key()});
 }
@@ -99,14 +99,14 @@ absl::Status ReregisterMr(Command& command) {
     command.Need(kBufferRole, {given.start, given.length}, need);
     return absl::OkStatus();
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto keys, command.exchange().Change(&Verbs::ReregisterMr, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto keys, command.exchange().Change(Verbs::kReregisterMr, request));
   return command.Respond(ib_uverbs_rereg_mr_resp{keys.local_key(), keys.remote_key()});
 }
 
 absl::Status DeregisterMr(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_dereg_mr>().mr_handle;
   command.Destroyed(abi::ObjectId::kMr, handle);
-  return command.exchange().Change(&Verbs::DeregisterMr, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDeregisterMr, command.About(handle)).status();
 }
 
 absl::Status AllocateMw(Command& command) {
@@ -114,13 +114,13 @@ absl::Status AllocateMw(Command& command) {
   auto request = command.About<v1::AllocateMwRequest>();
   request.set_pd(given.pd_handle);
   request.set_type(given.mw_type);
-  VRNIC_ASSIGN_OR_RETURN(const auto window, command.exchange().Change(&Verbs::AllocateMw, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto window, command.exchange().Change(Verbs::kAllocateMw, request));
   return command.Respond(ib_uverbs_alloc_mw_resp{window.handle(), window.remote_key()});
 }
 
 absl::Status DeallocateMw(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_dealloc_mw>().mw_handle;
-  return command.exchange().Change(&Verbs::DeallocateMw, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDeallocateMw, command.About(handle)).status();
 }
 
 }  // namespace vrnic::agent

@@ -36,7 +36,7 @@ absl::Status AdviseMr(Command& command, const Attributes& attributes) {
     range.set_address(sge.addr);
     range.set_length(sge.length);
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto found, command.exchange().Ask(&Verbs::AdviseMr, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto found, command.exchange().Ask(Verbs::kAdviseMr, request));
   // The daemon keeps no translations, so pages that are present need nothing.
   if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) return absl::OkStatus();
   command.answer().prefetch = {.advice = request.write() ? MADV_POPULATE_WRITE : MADV_POPULATE_READ,
@@ -83,7 +83,7 @@ absl::Status RegisterDmabuf(Command& command, const Attributes& attributes) {
   request.mutable_memory()->set_length(length);
   request.mutable_memory()->set_iova(iova);
   *request.mutable_access() = v1::ToProto(static_cast<Access>(access));
-  VRNIC_ASSIGN_OR_RETURN(const auto keys, command.exchange().Change(&Verbs::RegisterMr, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto keys, command.exchange().Change(Verbs::kRegisterMr, request));
   command.Concerns(abi::ObjectId::kMr, keys.handle());
   VRNIC_RETURN_IF_ERROR(
       attributes.Respond(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, BytesOf(keys.local_key())));

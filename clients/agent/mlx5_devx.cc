@@ -133,7 +133,7 @@ absl::Status CreateKey(DevxCall& call) {
   request.set_pd_number(given(0x68, 24));
   request.set_max_entries(given(0x1a0, 32));
   VRNIC_ASSIGN_OR_RETURN(const auto keys,
-                         call.command.exchange().Change(&Verbs::CreateIndirectKey, request));
+                         call.command.exchange().Change(Verbs::kCreateIndirectKey, request));
   DevxField{0x48, 24}.Set(call.out, keys.local_key() >> 8);
   call.handle = keys.handle();
   return absl::OkStatus();
@@ -154,7 +154,7 @@ absl::Status ModifyQpInInit(DevxCall& call) {
     return Error(EOPNOTSUPP, "vrnic's DEVX changes a QP only to switch signature pipelining on");
   }
   return call.command.exchange()
-      .Change(&Verbs::PipelineSignatures, call.command.About(call.handle))
+      .Change(Verbs::kPipelineSignatures, call.command.About(call.handle))
       .status();
 }
 
@@ -164,7 +164,7 @@ absl::Status QueryQpContext(DevxCall& call) {
   constexpr uint32_t kStates[] = {0, 0, 1, 2, 3, 5, 4, 6};
   constexpr uint32_t kDraining = 7;
   VRNIC_ASSIGN_OR_RETURN(
-      const auto qp, call.command.exchange().Ask(&Verbs::QueryQp, call.command.About(call.handle)));
+      const auto qp, call.command.exchange().Ask(Verbs::kQueryQp, call.command.About(call.handle)));
   DevxField{kDevxQpContext, 4}.Set(call.out,
                                    qp.draining() ? kDraining : kStates[qp.attributes().state()]);
   DevxField{kDevxQpContext + 0x5a0, 16}.Set(call.out, qp.send_position());
@@ -232,7 +232,7 @@ absl::Status DevxDestroy(Command& command, const Attributes& attributes) {
                          attributes.Handle(MLX5_IB_ATTR_DEVX_OBJ_DESTROY_HANDLE));
   if (handle == kPsvHandle) return absl::OkStatus();
   command.Destroyed(abi::ObjectId::kMr, handle);
-  return command.exchange().Change(&Verbs::DeregisterMr, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDeregisterMr, command.About(handle)).status();
 }
 
 constexpr uint16_t kDevxGeneralAttributes[] = {MLX5_IB_ATTR_DEVX_OTHER_CMD_IN,

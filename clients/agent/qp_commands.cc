@@ -180,7 +180,7 @@ absl::Status MakeQp(Command& command, Given given) {
   command.provider().AddQpOffloads(command, request);
   request.set_dc_key(layout.dc_key);
 
-  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::CreateQp, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(Verbs::kCreateQp, request));
   command.Concerns(abi::ObjectId::kQp, qp.handle());
   command.answer().queue = {given.user_handle, command.provider().queue_kind()};
   command.answer().used_queues.Add({abi::ObjectId::kCq, given.send_cq_handle});
@@ -225,14 +225,14 @@ absl::Status ModifyQp(Command& command) {
   auto request = command.About<v1::ModifyQpRequest>(given.qp_handle);
   VRNIC_ASSIGN_OR_RETURN(*request.mutable_attributes(), ToQpAttributes(given));
   command.answer().used_queues.Add({abi::ObjectId::kQp, given.qp_handle});
-  return command.exchange().Change(&Verbs::ModifyQp, request).status();
+  return command.exchange().Change(Verbs::kModifyQp, request).status();
 }
 
 absl::Status ModifyQpExtended(Command& command) {
   VRNIC_RETURN_IF_ERROR(ModifyQp(command));
   const uint32_t handle = command.Request<ib_uverbs_modify_qp>().qp_handle;
   VRNIC_ASSIGN_OR_RETURN(const auto qp,
-                         command.exchange().Ask(&Verbs::QueryQp, command.About(handle)));
+                         command.exchange().Ask(Verbs::kQueryQp, command.About(handle)));
   command.provider().AnswerModifiedQp(command, qp);
   return command.Respond(ib_uverbs_ex_modify_qp_resp{
       .response_length = command.ResponseLength<ib_uverbs_ex_modify_qp_resp>()});
@@ -241,7 +241,7 @@ absl::Status ModifyQpExtended(Command& command) {
 absl::Status QueryQp(Command& command) {
   const auto given = command.Request<ib_uverbs_query_qp>();
   VRNIC_ASSIGN_OR_RETURN(const auto qp,
-                         command.exchange().Ask(&Verbs::QueryQp, command.About(given.qp_handle)));
+                         command.exchange().Ask(Verbs::kQueryQp, command.About(given.qp_handle)));
   const v1::QpAttributes& from = qp.attributes();
   if (qp.type() == v1::QP_TYPE_DCT &&
       (from.state() < v1::QP_STATE_RTR || (given.attr_mask & ~kDctAttributes) != 0)) {
@@ -282,7 +282,7 @@ absl::Status QueryQp(Command& command) {
 absl::Status DestroyQp(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_destroy_qp>().qp_handle;
   VRNIC_ASSIGN_OR_RETURN(const auto read,
-                         command.exchange().Change(&Verbs::DestroyQp, command.About(handle)));
+                         command.exchange().Change(Verbs::kDestroyQp, command.About(handle)));
   command.Destroyed(abi::ObjectId::kQp, handle);
   return command.Respond(ib_uverbs_destroy_qp_resp{read.async_events()});
 }
@@ -292,7 +292,7 @@ absl::Status CreateAh(Command& command) {
   auto request = command.About<v1::CreateAhRequest>();
   request.set_pd(given.pd_handle);
   *request.mutable_address() = ToAddressVector(given.attr, given.attr.grh);
-  VRNIC_ASSIGN_OR_RETURN(const auto ah, command.exchange().Change(&Verbs::CreateAh, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto ah, command.exchange().Change(Verbs::kCreateAh, request));
   command.provider().AnswerAh(command, ah.mac());
   return command.Respond(ib_uverbs_create_ah_resp{.ah_handle = ah.handle()});
 }
@@ -305,23 +305,23 @@ absl::Status ResolveAddress(Exchange& exchange) {
   v1::ResolveAddressRequest request;
   request.set_context(exchange.call().file.context);
   *request.mutable_address() = ToAddressVector(given, given.grh);
-  VRNIC_ASSIGN_OR_RETURN(const auto found, exchange.Ask(&Verbs::ResolveAddress, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto found, exchange.Ask(Verbs::kResolveAddress, request));
   return exchange.Write(0, std::as_bytes(std::span(found.mac())));
 }
 
 absl::Status DestroyAh(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_destroy_ah>().ah_handle;
-  return command.exchange().Change(&Verbs::DestroyAh, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDestroyAh, command.About(handle)).status();
 }
 
 absl::Status AttachMulticast(Command& command) {
   const auto request = ToMulticastRequest<ib_uverbs_attach_mcast>(command);
-  return command.exchange().Change(&Verbs::AttachMulticast, request).status();
+  return command.exchange().Change(Verbs::kAttachMulticast, request).status();
 }
 
 absl::Status DetachMulticast(Command& command) {
   const auto request = ToMulticastRequest<ib_uverbs_detach_mcast>(command);
-  return command.exchange().Change(&Verbs::DetachMulticast, request).status();
+  return command.exchange().Change(Verbs::kDetachMulticast, request).status();
 }
 
 }  // namespace vrnic::agent

@@ -33,7 +33,7 @@ absl::Status MakeCq(Command& command, const ib_uverbs_ex_create_cq& given) {
     }
     request.set_channel(channel.handle);
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto cq, command.exchange().Change(&Verbs::CreateCq, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto cq, command.exchange().Change(Verbs::kCreateCq, request));
   command.Concerns(abi::ObjectId::kCq, cq.handle());
   command.answer().queue = {given.user_handle, command.provider().queue_kind(),
                             layout.wrappers_record};
@@ -61,7 +61,7 @@ absl::Status MakeSrq(Command& command, const Given& given, const v1::XrcSrq* xrc
     request.mutable_xrc()->set_user_index(layout.user_index);
     command.answer().used_queues.Add({abi::ObjectId::kCq, xrc->cq()});
   }
-  VRNIC_ASSIGN_OR_RETURN(const auto srq, command.exchange().Change(&Verbs::CreateSrq, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto srq, command.exchange().Change(Verbs::kCreateSrq, request));
   command.Concerns(abi::ObjectId::kSrq, srq.handle());
   if (layout.wrappers_record != 0) {
     command.answer().queue = {.object = given.user_handle, .record = layout.wrappers_record};
@@ -77,7 +77,7 @@ absl::Status MakeSrq(Command& command, const Given& given, const v1::XrcSrq* xrc
 absl::Status CreateCompletionChannel(Command& command) {
   VRNIC_ASSIGN_OR_RETURN(
       const auto channel,
-      command.exchange().Change(&Verbs::CreateCompletionChannel, command.About<v1::ContextRef>()));
+      command.exchange().Change(Verbs::kCreateCompletionChannel, command.About<v1::ContextRef>()));
   command.RespondWithDescriptor(offsetof(ib_uverbs_create_comp_channel_resp, fd), channel.ticket(),
                                 {.kind = abi::FileKind::kCompletionChannel,
                                  .context = command.context(),
@@ -110,7 +110,7 @@ absl::Status ResizeCq(Command& command) {
   }
   auto request = command.About<v1::ResizeCqRequest>(given.cq_handle);
   VRNIC_RETURN_IF_ERROR(command.Locate(layout.ring.entries, *request.mutable_entries()));
-  VRNIC_ASSIGN_OR_RETURN(const auto resized, command.exchange().Change(&Verbs::ResizeCq, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto resized, command.exchange().Change(Verbs::kResizeCq, request));
   return command.Respond(ib_uverbs_resize_cq_resp{.cqe = resized.capacity()});
 }
 
@@ -123,13 +123,13 @@ absl::Status ModerateCq(Command& command) {
   auto request = command.About<v1::ModerateCqRequest>(given.cq_handle);
   request.set_count(given.attr.cq_count);
   request.set_period_us(given.attr.cq_period);
-  return command.exchange().Change(&Verbs::ModerateCq, request).status();
+  return command.exchange().Change(Verbs::kModerateCq, request).status();
 }
 
 absl::Status DestroyCq(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_destroy_cq>().cq_handle;
   VRNIC_ASSIGN_OR_RETURN(const auto read,
-                         command.exchange().Change(&Verbs::DestroyCq, command.About(handle)));
+                         command.exchange().Change(Verbs::kDestroyCq, command.About(handle)));
   command.Destroyed(abi::ObjectId::kCq, handle);
   return command.Respond(ib_uverbs_destroy_cq_resp{read.completion_events(), read.async_events()});
 }
@@ -154,20 +154,20 @@ absl::Status ModifySrq(Command& command) {
   auto request = command.About<v1::ModifySrqRequest>(given.srq_handle);
   if ((given.attr_mask & IBV_SRQ_LIMIT) != 0) request.set_limit(given.srq_limit);
   if ((given.attr_mask & IBV_SRQ_MAX_WR) != 0) request.set_max_wr(given.max_wr);
-  return command.exchange().Change(&Verbs::ModifySrq, request).status();
+  return command.exchange().Change(Verbs::kModifySrq, request).status();
 }
 
 absl::Status QuerySrq(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_query_srq>().srq_handle;
   VRNIC_ASSIGN_OR_RETURN(const auto srq,
-                         command.exchange().Ask(&Verbs::QuerySrq, command.About(handle)));
+                         command.exchange().Ask(Verbs::kQuerySrq, command.About(handle)));
   return command.Respond(ib_uverbs_query_srq_resp{srq.max_wr(), srq.max_sge(), srq.limit()});
 }
 
 absl::Status DestroySrq(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_destroy_srq>().srq_handle;
   VRNIC_ASSIGN_OR_RETURN(const auto read,
-                         command.exchange().Change(&Verbs::DestroySrq, command.About(handle)));
+                         command.exchange().Change(Verbs::kDestroySrq, command.About(handle)));
   command.Destroyed(abi::ObjectId::kSrq, handle);
   return command.Respond(ib_uverbs_destroy_srq_resp{read.async_events()});
 }

@@ -39,7 +39,7 @@ absl::Status CreateWq(Command& command) {
   VRNIC_RETURN_IF_ERROR(layout.ring.Locate(command, *request.mutable_receive_ring()));
   request.set_cookie(given.user_handle);
   request.set_user_index(layout.user_index);
-  VRNIC_ASSIGN_OR_RETURN(const auto wq, command.exchange().Change(&Verbs::CreateQp, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto wq, command.exchange().Change(Verbs::kCreateQp, request));
   command.Concerns(abi::ObjectId::kQp, wq.handle());
   command.answer().used_queues.Add({abi::ObjectId::kCq, given.cq_handle});
   return command.Respond(ib_uverbs_ex_create_wq_resp{
@@ -66,13 +66,13 @@ absl::Status ModifyWq(Command& command) {
     VRNIC_RETURN_IF_ERROR(CheckWqFlags(given.flags_mask));
     change.set_strip_vlan((given.flags & IBV_WQ_FLAGS_CVLAN_STRIPPING) != 0);
   }
-  return command.exchange().Change(&Verbs::ModifyQp, request).status();
+  return command.exchange().Change(Verbs::kModifyQp, request).status();
 }
 
 absl::Status DestroyWq(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_ex_destroy_wq>().wq_handle;
   VRNIC_ASSIGN_OR_RETURN(const auto read,
-                         command.exchange().Change(&Verbs::DestroyQp, command.About(handle)));
+                         command.exchange().Change(Verbs::kDestroyQp, command.About(handle)));
   command.Destroyed(abi::ObjectId::kQp, handle);
   return command.Respond(ib_uverbs_ex_destroy_wq_resp{
       .response_length = command.ResponseLength<ib_uverbs_ex_destroy_wq_resp>(),
@@ -92,7 +92,7 @@ absl::Status CreateIndirectionTable(Command& command) {
     request.add_work_queues(Decode<uint32_t>(handles.subspan(i * sizeof(uint32_t))));
   }
   VRNIC_ASSIGN_OR_RETURN(const auto table,
-                         command.exchange().Change(&Verbs::CreateIndirectionTable, request));
+                         command.exchange().Change(Verbs::kCreateIndirectionTable, request));
   using Response = ib_uverbs_ex_create_rwq_ind_table_resp;
   return command.Respond(Response{.response_length = command.ResponseLength<Response>(),
                                   .ind_tbl_handle = table.handle(),
@@ -101,7 +101,7 @@ absl::Status CreateIndirectionTable(Command& command) {
 
 absl::Status DestroyIndirectionTable(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_ex_destroy_rwq_ind_table>().ind_tbl_handle;
-  return command.exchange().Change(&Verbs::DestroyIndirectionTable, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kDestroyIndirectionTable, command.About(handle)).status();
 }
 
 absl::Status CreateRssQp(Command& command, const ib_uverbs_ex_create_qp& given) {
@@ -117,7 +117,7 @@ absl::Status CreateRssQp(Command& command, const ib_uverbs_ex_create_qp& given) 
   request.set_cookie(given.user_handle);
   VRNIC_RETURN_IF_ERROR(command.provider().ReadRss(command, *request.mutable_ethernet()));
   request.mutable_ethernet()->mutable_rss()->set_table(given.rwq_ind_tbl_handle);
-  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::CreateQp, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(Verbs::kCreateQp, request));
   return command.Respond(ib_uverbs_ex_create_qp_resp{
       .base = {qp.handle(), qp.number()},
       .response_length = command.ResponseLength<ib_uverbs_ex_create_qp_resp>()});

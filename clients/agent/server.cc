@@ -13,18 +13,20 @@
 #include "proto/abi/runtime_dir.h"
 #include "proto/ipc/unix_socket.h"
 #include "proto/ipc/vigil.h"
+#include "proto/rpc/call.h"
 
 namespace vrnic::agent {
 namespace {
 
 constexpr std::chrono::milliseconds kPauseWhenExhausted(50);
+// After this long with no command, the daemon has the thread of a program's relay back.
+constexpr int kIdleMilliseconds = 1000;
 
 struct Agent {
   explicit Agent(const std::string& runtime_dir)
-      : channel(v1::OpenChannel(runtime_dir)), daemon(channel, channel), trees(runtime_dir) {}
+      : channel(v1::OpenChannel(runtime_dir)), trees(runtime_dir) {}
 
   std::shared_ptr<grpc::Channel> channel;
-  Services daemon;
   TreeWriter trees;
 };
 
@@ -35,7 +37,7 @@ class Connection {
   void Serve() {
     for (ssize_t size;
          (size = ipc::ReceiveMessage(socket_.get(), &request_, sizeof request_)) > 0;) {
-      Exchange exchange(agent_.daemon, request_, reply_);
+      Exchange exchange(relay_, request_, reply_);
       const absl::Status status = Answer(exchange, size);
       if (!status.ok()) {
         reply_.answer = {.error = ErrnoOf(status)};
@@ -49,6 +51,7 @@ class Connection {
       }
       pollfd next{socket_.get(), POLLIN, 0};
       vigil_.Keep({&next, 1});
+      if (poll(&next, 1, kIdleMilliseconds) == 0) relay_.Close();
     }
   }
 
@@ -70,6 +73,7 @@ class Connection {
 
   Agent& agent_;
   ipc::UniqueFd socket_;
+  Relay relay_{agent_.channel};
   std::shared_ptr<NamespaceTree> tree_;
   ipc::Vigil vigil_{std::chrono::microseconds(100)};
   abi::AgentRequest request_;

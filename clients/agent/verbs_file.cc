@@ -92,14 +92,14 @@ absl::Status CloseVerbsFile(Exchange& exchange) {
   if (exchange.call().file.has_context == 0) return absl::OkStatus();
   v1::ContextRef context;
   context.set_context(exchange.call().file.context);
-  return exchange.Change(&Verbs::CloseContext, context).status();
+  return exchange.Change(Verbs::kCloseContext, context).status();
 }
 
 absl::Status CloseCompletionChannel(Exchange& exchange) {
   v1::ObjectRef channel;
   channel.set_context(exchange.call().file.context);
   channel.set_handle(exchange.call().file.handle);
-  return exchange.Change(&Verbs::DestroyCompletionChannel, channel).status();
+  return exchange.Change(Verbs::kDestroyCompletionChannel, channel).status();
 }
 
 }  // namespace vrnic::agent

@@ -58,7 +58,7 @@ absl::Status QueryGidEntry(Command& command, const Attributes& attributes) {
   request.set_context(exchange.call().file.context);
   request.set_port(port);
   request.set_index(index);
-  const absl::StatusOr<v1::Gid> gid = exchange.Ask(&Verbs::QueryGid, request);
+  const absl::StatusOr<v1::Gid> gid = exchange.Ask(Verbs::kQueryGid, request);
   // Programs read the whole table, so an empty entry needs no explanation.
   if (!gid.ok()) return ErrnoOf(gid.status()) == ENODATA ? ErrnoError(ENODATA, "") : gid.status();
   std::vector<std::byte> entry;
@@ -74,7 +74,7 @@ absl::Status QueryGidTable(Command& command, const Attributes& attributes) {
       CheckGidQuery(exchange, attributes, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, size));
   v1::ContextRef context;
   context.set_context(exchange.call().file.context);
-  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, exchange.Ask(&Verbs::QueryDevice, context));
+  VRNIC_ASSIGN_OR_RETURN(const v1::Device device, exchange.Ask(Verbs::kQueryDevice, context));
 
   const Range to = attributes.Output(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
   std::vector<std::byte> entries;

@@ -33,20 +33,20 @@ absl::Status OpenXrcDomain(Command& command) {
   request.set_create((given.oflags & O_CREAT) != 0);
   request.set_exclusive((given.oflags & O_EXCL) != 0);
   VRNIC_ASSIGN_OR_RETURN(const auto domain,
-                         command.exchange().Change(&Verbs::OpenXrcDomain, request));
+                         command.exchange().Change(Verbs::kOpenXrcDomain, request));
   return command.Respond(ib_uverbs_open_xrcd_resp{.xrcd_handle = domain.handle()});
 }
 
 absl::Status CloseXrcDomain(Command& command) {
   const uint32_t handle = command.Request<ib_uverbs_close_xrcd>().xrcd_handle;
-  return command.exchange().Change(&Verbs::CloseXrcDomain, command.About(handle)).status();
+  return command.exchange().Change(Verbs::kCloseXrcDomain, command.About(handle)).status();
 }
 
 absl::Status CreateXrcQp(Command& command, uint32_t domain, uint64_t object) {
   auto request = command.About<v1::CreateXrcQpRequest>();
   request.set_xrc_domain(domain);
   request.set_cookie(object);
-  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::CreateXrcQp, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(Verbs::kCreateXrcQp, request));
   return AnswerXrcQp(command, qp, object);
 }
 
@@ -57,7 +57,7 @@ absl::Status OpenQp(Command& command) {
   request.set_xrc_domain(given.pd_handle);
   request.set_number(given.qpn);
   request.set_cookie(given.user_handle);
-  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(&Verbs::OpenXrcQp, request));
+  VRNIC_ASSIGN_OR_RETURN(const auto qp, command.exchange().Change(Verbs::kOpenXrcQp, request));
   return AnswerXrcQp(command, qp, given.user_handle);
 }
 

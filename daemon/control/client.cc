@@ -38,6 +38,13 @@ absl::StatusOr<ipc::UniqueFd> Client::Claim(uint32_t ticket) {
   return std::move(offer.mapped());
 }
 
+std::optional<std::stop_token> Client::BeginRelay() {
+  const std::lock_guard lock(attach_mutex_);
+  if (connection_ < 0) return std::nullopt;
+  std::exchange(relay_, {}).request_stop();
+  return relay_.get_token();
+}
+
 void Client::HangUp() {
   const std::lock_guard lock(attach_mutex_);
   if (connection_ >= 0) shutdown(connection_, SHUT_RDWR);
@@ -47,6 +54,7 @@ void Client::End() {
   {
     const std::lock_guard lock(attach_mutex_);
     connection_ = -1;
+    relay_.request_stop();
   }
   const std::lock_guard lock(call_mutex_);
   ended_ = true;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "daemon/control/cm_channels.h"
@@ -58,6 +59,10 @@ class Client {
   absl::StatusOr<ipc::UniqueFd> Claim(uint32_t ticket);
   LentFiles& lent_files() { return lent_files_; }
 
+  // A relay has a thread of the daemon's. So it is told to stop when the next begins, or the client
+  // ends. Nothing if it has ended.
+  std::optional<std::stop_token> BeginRelay();
+
   // Shuts its connection, whose thread then ends it.
   void HangUp();
   // Frees everything, after any call that is under way.
@@ -89,6 +94,7 @@ class Client {
 
   std::mutex attach_mutex_;
   int connection_;
+  std::stop_source relay_;
   std::map<uint32_t, ipc::UniqueFd> offers_;
   uint32_t tickets_issued_ = 0;
   LentFiles lent_files_;

@@ -1,8 +1,6 @@
 // The ConnectionManager service.
 #include "daemon/control/cm_conversions.h"
 #include "daemon/control/cm_host.h"
-#include "daemon/control/fault_service.h"
-#include "daemon/control/observed_calls.h"
 #include "daemon/control/services.h"
 #include "proto/rpc/enums.h"
 #include "vrnic/v1/cm.grpc.pb.h"
@@ -202,52 +200,32 @@ class CmCall {
 
 class CmService final : public v1::ConnectionManager::Service {
  public:
-  CmService(ClientRegistry& clients, CmHost& host, FaultHost& faults)
-      : clients_(clients), host_(host), faults_(faults) {}
-
-#define VRNIC_SERVE_CM(Method, Request, Response)                                         \
-  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request,              \
-                      v1::Response* response) override {                                  \
-    return ServeClient(clients_, *call, "Cm." #Method, *response, [&](Client& client) {   \
-      return RunObserved(client, "Cm." #Method, *request, *response, [&] {                \
-        VRNIC_RETURN_IF_ERROR(InjectedRefusal(faults_, client, "Cm." #Method, *request)); \
-        return CmCall(client, host_).Method(*request, *response);                         \
-      });                                                                                 \
-    });                                                                                   \
+  CmService(ClientCalls& calls, CmHost& host) : calls_(calls) {
+#define VRNIC_ADD_CM_CALL(Name, Request, Response)                         \
+  calls.Add(v1::CmMethods::k##Name, "Cm." #Name,                           \
+            [&host](Client& client, const auto& request, auto& response) { \
+              return CmCall(client, host).Name(request, response);         \
+            });
+    VRNIC_FOR_EACH_CM_CALL(VRNIC_ADD_CM_CALL)
+#undef VRNIC_ADD_CM_CALL
   }
-  VRNIC_SERVE_CM(OpenChannel, OpenCmChannelRequest, OpenCmChannelResponse)
-  VRNIC_SERVE_CM(CloseChannel, CmChannelRef, Done)
-  VRNIC_SERVE_CM(TakeEvent, CmChannelRef, CmEvent)
-  VRNIC_SERVE_CM(CreateId, CreateCmIdRequest, CmHandle)
-  VRNIC_SERVE_CM(DestroyId, CmIdRef, CmEventsTaken)
-  VRNIC_SERVE_CM(MigrateId, MigrateCmIdRequest, CmEventsTaken)
-  VRNIC_SERVE_CM(SetOption, SetCmOptionRequest, Done)
-  VRNIC_SERVE_CM(QueryId, CmIdRef, CmIdStatus)
-  VRNIC_SERVE_CM(Bind, CmBindRequest, Done)
-  VRNIC_SERVE_CM(ResolveAddress, CmResolveAddressRequest, Done)
-  VRNIC_SERVE_CM(ResolveRoute, CmIdRef, Done)
-  VRNIC_SERVE_CM(Listen, CmListenRequest, Done)
-  VRNIC_SERVE_CM(Connect, CmConnectRequest, Done)
-  VRNIC_SERVE_CM(Accept, CmAcceptRequest, Done)
-  VRNIC_SERVE_CM(Reject, CmRejectRequest, Done)
-  VRNIC_SERVE_CM(NotifyEstablished, CmIdRef, Done)
-  VRNIC_SERVE_CM(Disconnect, CmIdRef, Done)
-  VRNIC_SERVE_CM(QueryQpAttributes, CmQpAttributesRequest, QpAttributes)
-  VRNIC_SERVE_CM(JoinMulticast, CmJoinRequest, CmHandle)
-  VRNIC_SERVE_CM(LeaveMulticast, CmLeaveRequest, CmEventsTaken)
-#undef VRNIC_SERVE_CM
+
+#define VRNIC_SERVE_CM_CALL(Name, Request, Response)                                               \
+  grpc::Status Name(grpc::ServerContext* call, const v1::Request* request, v1::Response* response) \
+      override {                                                                                   \
+    return ServeClient(calls_, *call, v1::CmMethods::k##Name.path, *request, *response);           \
+  }
+  VRNIC_FOR_EACH_CM_CALL(VRNIC_SERVE_CM_CALL)
+#undef VRNIC_SERVE_CM_CALL
 
  private:
-  ClientRegistry& clients_;
-  CmHost& host_;
-  FaultHost& faults_;
+  ClientCalls& calls_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host,
-                                             FaultHost& faults) {
-  return std::make_unique<CmService>(clients, host, faults);
+std::unique_ptr<grpc::Service> MakeCmService(ClientCalls& calls, CmHost& host) {
+  return std::make_unique<CmService>(calls, host);
 }
 
 }  // namespace vrnic::daemon

@@ -26,9 +26,10 @@ constexpr Permission kPermissions[] = {
     {"/grpc.health.v1.Health/", Role::kNobody},
     {"/grpc.reflection.v1.ServerReflection/", Role::kClient},
     {"/grpc.reflection.v1alpha.ServerReflection/", Role::kClient},
-    // These two also need the token of an attached client, and reach only what it owns.
+    // These three also need the token of an attached client, and reach only what it owns.
     {"/vrnic.v1.Verbs/", Role::kClient},
     {"/vrnic.v1.ConnectionManager/", Role::kClient},
+    {"/vrnic.v1.Relay/", Role::kClient},
     {"/vrnic.v1.Admin/GetServer", Role::kClient},
     {"/vrnic.v1.Admin/ListModels", Role::kClient},
     {"/vrnic.v1.Admin/GetStatistics", Role::kReadOnly},

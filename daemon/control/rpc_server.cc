@@ -55,9 +55,10 @@ std::shared_ptr<grpc::ServerCredentials> RemoteCredentials(const RemoteSettings&
 // Keeps gRPC's headers out of everything that starts a server.
 class RunningServer final : public RpcServer {
  public:
-  explicit RunningServer(const Served& served) {
-    services_.push_back(MakeVerbsService(served.clients, served.faults));
-    services_.push_back(MakeCmService(served.clients, served.cm, served.faults));
+  explicit RunningServer(const Served& served) : calls_(served.clients, served.faults) {
+    services_.push_back(MakeVerbsService(calls_));
+    services_.push_back(MakeCmService(calls_, served.cm));
+    services_.push_back(MakeRelayService(calls_));
     services_.push_back(MakeFaultsService(served.faults));
     services_.push_back(MakeObserveService(served.inventory, served.clients));
     services_.push_back(MakeAdminService(served));
@@ -136,6 +137,7 @@ class RunningServer final : public RpcServer {
     return remote_ != nullptr;
   }
 
+  ClientCalls calls_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
   // Apart, so that strangers cannot take the places of local watchers.
   const std::unique_ptr<grpc::Service> local_health_ = MakeHealthService();

@@ -1,9 +1,5 @@
 #include "daemon/control/services.h"
 
-#include <spdlog/spdlog.h>
-
-#include "daemon/control/log.h"
-#include "daemon/lab/names.h"
 #include "proto/rpc/call.h"
 
 namespace vrnic::daemon {
@@ -28,42 +24,33 @@ grpc::StatusCode CodeOfRefusal(const absl::Status& status) {
 
 grpc::Status Finish(grpc::ServerContext& call, const absl::Status& status) {
   if (status.ok()) return grpc::Status::OK;
-  // A sentence may quote what the caller sent, and gRPC's trailers are limited in size.
-  constexpr size_t kLongestSentence = 1000;
   call.AddTrailingMetadata(v1::kErrnoMetadata, std::to_string(ErrnoOf(status)));
-  return {CodeOfRefusal(status), std::string(status.message().substr(0, kLongestSentence))};
+  return {CodeOfRefusal(status), SentenceOf(status)};
 }
 
-grpc::Status ServeClient(ClientRegistry& clients, grpc::ServerContext& call, const char* method,
-                         google::protobuf::MessageLite& response,
-                         const std::function<absl::Status(Client&)>& handler) {
-  const std::shared_ptr<Client> client = clients.Find(MetadataOf(call, v1::kTokenMetadata));
+std::string SentenceOf(const absl::Status& status) {
+  constexpr size_t kLongestSentence = 1000;
+  return std::string(status.message().substr(0, kLongestSentence));
+}
+
+std::shared_ptr<Client> CallerOf(const ClientCalls& calls, const grpc::ServerContext& call) {
+  return calls.clients().Find(MetadataOf(call, v1::kTokenMetadata));
+}
+
+grpc::Status RefuseStranger(grpc::ServerContext& call) {
+  call.AddTrailingMetadata(v1::kErrnoMetadata, std::to_string(EACCES));
+  return {grpc::StatusCode::UNAUTHENTICATED,
+          "the call carries no token of an attached client; get one on the attach socket"};
+}
+
+grpc::Status ServeClient(ClientCalls& calls, grpc::ServerContext& call, std::string_view path,
+                         const google::protobuf::Message& request,
+                         google::protobuf::Message& response) {
+  const std::shared_ptr<Client> client = CallerOf(calls, call);
   const auto lock = client != nullptr ? client->BeginCall() : std::nullopt;
-  if (!lock) {
-    call.AddTrailingMetadata(v1::kErrnoMetadata, std::to_string(EACCES));
-    return {grpc::StatusCode::UNAUTHENTICATED,
-            "the call carries no token of an attached client; get one on the attach socket"};
-  }
-  const std::string number = MetadataOf(call, v1::kRequestMetadata);
-  RememberedCall& last = client->last_call();
-  if (!number.empty() && last.number == number && last.method == method) {
-    response.ParseFromString(last.response);
-    return Finish(call, last.status);
-  }
-  const Instant started = Clock::now();
-  const absl::Status status = handler(*client);
-  const std::string_view verb = NameOfVerb(method);
-  clients.verb_times().Add(verb, Clock::now() - started, !status.ok());
-  if (!status.ok()) {
-    spdlog::debug("client {}: {} refused: {}", client->identity().id, verb,
-                  std::string(status.message()));
-  }
-  if (client->account().NewlyRefused()) {
-    LogEvent(LogLevel::kWarning, "quota_reached", std::string(status.message()),
-             {{"client", client->identity().id}, {"name", client->identity().name}});
-  }
-  if (!number.empty()) last = {number, method, status, response.SerializeAsString()};
-  return Finish(call, status);
+  if (!lock) return RefuseStranger(call);
+  return Finish(call, calls.Run(*client, *calls.Find(path), MetadataOf(call, v1::kRequestMetadata),
+                                request, response));
 }
 
 }  // namespace vrnic::daemon

@@ -1,21 +1,21 @@
 // The gRPC services, and what their methods have in common.
 #pragma once
 
-#include <google/protobuf/message_lite.h>
 #include <grpcpp/impl/codegen/service_type.h>
 #include <grpcpp/server_context.h>
 
-#include <functional>
 #include <memory>
 #include <string>
 
+#include "daemon/control/client_calls.h"
 #include "daemon/control/rpc_server.h"
 
 namespace vrnic::daemon {
 
-std::unique_ptr<grpc::Service> MakeVerbsService(ClientRegistry& clients, FaultHost& faults);
-std::unique_ptr<grpc::Service> MakeCmService(ClientRegistry& clients, CmHost& host,
-                                             FaultHost& faults);
+// These two add their methods to `calls`.
+std::unique_ptr<grpc::Service> MakeVerbsService(ClientCalls& calls);
+std::unique_ptr<grpc::Service> MakeCmService(ClientCalls& calls, CmHost& host);
+std::unique_ptr<grpc::Service> MakeRelayService(ClientCalls& calls);
 std::unique_ptr<grpc::Service> MakeObserveService(Inventory& inventory, ClientRegistry& clients);
 std::unique_ptr<grpc::Service> MakeAdminService(const Served& served);
 std::unique_ptr<grpc::Service> MakeHealthService();
@@ -23,10 +23,17 @@ std::unique_ptr<grpc::Service> MakeHealthService();
 // Ends a call with the status's sentence and errno.
 grpc::Status Finish(grpc::ServerContext& call, const absl::Status& status);
 
-// Runs `handler` for the client whose token the call carries, unless the call is a repeat.
-// `method` is a literal, such as "Verbs.CreateQp".
-grpc::Status ServeClient(ClientRegistry& clients, grpc::ServerContext& call, const char* method,
-                         google::protobuf::MessageLite& response,
-                         const std::function<absl::Status(Client&)>& handler);
+// A sentence may quote what the caller sent, and gRPC's trailers are limited in size.
+std::string SentenceOf(const absl::Status& status);
+
+// The client whose token the call carries, or null.
+std::shared_ptr<Client> CallerOf(const ClientCalls& calls, const grpc::ServerContext& call);
+// Ends a call that has no such client, or whose client has ended.
+grpc::Status RefuseStranger(grpc::ServerContext& call);
+
+// Serves a method of `calls` that comes as a gRPC call of its own.
+grpc::Status ServeClient(ClientCalls& calls, grpc::ServerContext& call, std::string_view path,
+                         const google::protobuf::Message& request,
+                         google::protobuf::Message& response);
 
 }  // namespace vrnic::daemon

@@ -6,59 +6,7 @@
 #include "daemon/control/conversions.h"
 #include "daemon/verbs/memory_region.h"
 #include "daemon/verbs/xrc.h"
-#include "vrnic/v1/verbs.pb.h"
-
-// The method, its request and its response.
-#define VRNIC_FOR_EACH_VERB(VERB)                                                             \
-  VERB(ListDevices, ListVisibleDevicesRequest, ListVisibleDevicesResponse)                    \
-  VERB(OpenContext, OpenContextRequest, OpenContextResponse)                                  \
-  VERB(CloseContext, ContextRef, Done)                                                        \
-  VERB(QueryDevice, ContextRef, Device)                                                       \
-  VERB(QueryPort, QueryPortRequest, Port)                                                     \
-  VERB(QueryGid, QueryTableRequest, Gid)                                                      \
-  VERB(QueryPkey, QueryTableRequest, QueryPkeyResponse)                                       \
-  VERB(AllocatePd, ContextRef, AllocatePdResponse)                                            \
-  VERB(DeallocatePd, ObjectRef, Done)                                                         \
-  VERB(RegisterMr, RegisterMrRequest, MrKeys)                                                 \
-  VERB(AllocateMr, AllocateMrRequest, MrKeys)                                                 \
-  VERB(RegisterDmaMr, RegisterDmaMrRequest, MrKeys)                                           \
-  VERB(ReregisterMr, ReregisterMrRequest, MrKeys)                                             \
-  VERB(DeregisterMr, ObjectRef, Done)                                                         \
-  VERB(AdviseMr, AdviseMrRequest, AdviseMrResponse)                                           \
-  VERB(CreateIndirectKey, CreateIndirectKeyRequest, MrKeys)                                   \
-  VERB(PipelineSignatures, ObjectRef, Done)                                                   \
-  VERB(AllocateMw, AllocateMwRequest, AllocateMwResponse)                                     \
-  VERB(DeallocateMw, ObjectRef, Done)                                                         \
-  VERB(CreateCompletionChannel, ContextRef, CreateCompletionChannelResponse)                  \
-  VERB(DestroyCompletionChannel, ObjectRef, Done)                                             \
-  VERB(CreateCq, CreateCqRequest, CreateCqResponse)                                           \
-  VERB(ResizeCq, ResizeCqRequest, ResizeCqResponse)                                           \
-  VERB(ModerateCq, ModerateCqRequest, Done)                                                   \
-  VERB(DestroyCq, ObjectRef, EventsRead)                                                      \
-  VERB(CreateSrq, CreateSrqRequest, CreateSrqResponse)                                        \
-  VERB(ModifySrq, ModifySrqRequest, Done)                                                     \
-  VERB(QuerySrq, ObjectRef, SrqAttributes)                                                    \
-  VERB(DestroySrq, ObjectRef, EventsRead)                                                     \
-  VERB(CreateAh, CreateAhRequest, CreateAhResponse)                                           \
-  VERB(ResolveAddress, ResolveAddressRequest, ResolveAddressResponse)                         \
-  VERB(QueryAh, ObjectRef, QueryAhResponse)                                                   \
-  VERB(DestroyAh, ObjectRef, Done)                                                            \
-  VERB(CreateQp, CreateQpRequest, CreateQpResponse)                                           \
-  VERB(ModifyQp, ModifyQpRequest, Done)                                                       \
-  VERB(QueryQp, ObjectRef, QueryQpResponse)                                                   \
-  VERB(SetQpPaused, SetPausedRequest, Done)                                                   \
-  VERB(SetCqPaused, SetPausedRequest, Done)                                                   \
-  VERB(DestroyQp, ObjectRef, EventsRead)                                                      \
-  VERB(OpenXrcDomain, OpenXrcDomainRequest, OpenXrcDomainResponse)                            \
-  VERB(CloseXrcDomain, ObjectRef, Done)                                                       \
-  VERB(CreateXrcQp, CreateXrcQpRequest, CreateQpResponse)                                     \
-  VERB(OpenXrcQp, OpenXrcQpRequest, CreateQpResponse)                                         \
-  VERB(CreateFlow, CreateFlowRequest, CreateFlowResponse)                                     \
-  VERB(DestroyFlow, ObjectRef, Done)                                                          \
-  VERB(CreateIndirectionTable, CreateIndirectionTableRequest, CreateIndirectionTableResponse) \
-  VERB(DestroyIndirectionTable, ObjectRef, Done)                                              \
-  VERB(AttachMulticast, MulticastRequest, Done)                                               \
-  VERB(DetachMulticast, MulticastRequest, Done)
+#include "proto/rpc/methods.h"
 
 namespace vrnic::daemon::verbs {
 

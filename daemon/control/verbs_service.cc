@@ -1,5 +1,3 @@
-#include "daemon/control/fault_service.h"
-#include "daemon/control/observed_calls.h"
 #include "daemon/control/services.h"
 #include "daemon/control/verbs.h"
 #include "vrnic/v1/verbs.grpc.pb.h"
@@ -9,30 +7,29 @@ namespace {
 
 class VerbsService final : public v1::Verbs::Service {
  public:
-  VerbsService(ClientRegistry& clients, FaultHost& faults) : clients_(clients), faults_(faults) {}
+  explicit VerbsService(ClientCalls& calls) : calls_(calls) {
+#define VRNIC_ADD_VERB(Name, Request, Response) \
+  calls.Add(v1::VerbMethods::k##Name, "Verbs." #Name, verbs::Name);
+    VRNIC_FOR_EACH_VERB(VRNIC_ADD_VERB)
+#undef VRNIC_ADD_VERB
+  }
 
-#define VRNIC_SERVE_VERB(Method, Request, Response)                                          \
-  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request,                 \
-                      v1::Response* response) override {                                     \
-    return ServeClient(clients_, *call, "Verbs." #Method, *response, [&](Client& client) {   \
-      return RunObserved(client, "Verbs." #Method, *request, *response, [&] {                \
-        VRNIC_RETURN_IF_ERROR(InjectedRefusal(faults_, client, "Verbs." #Method, *request)); \
-        return verbs::Method(client, *request, *response);                                   \
-      });                                                                                    \
-    });                                                                                      \
+#define VRNIC_SERVE_VERB(Name, Request, Response)                                                  \
+  grpc::Status Name(grpc::ServerContext* call, const v1::Request* request, v1::Response* response) \
+      override {                                                                                   \
+    return ServeClient(calls_, *call, v1::VerbMethods::k##Name.path, *request, *response);         \
   }
   VRNIC_FOR_EACH_VERB(VRNIC_SERVE_VERB)
 #undef VRNIC_SERVE_VERB
 
  private:
-  ClientRegistry& clients_;
-  FaultHost& faults_;
+  ClientCalls& calls_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeVerbsService(ClientRegistry& clients, FaultHost& faults) {
-  return std::make_unique<VerbsService>(clients, faults);
+std::unique_ptr<grpc::Service> MakeVerbsService(ClientCalls& calls) {
+  return std::make_unique<VerbsService>(calls);
 }
 
 }  // namespace vrnic::daemon

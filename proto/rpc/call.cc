@@ -106,10 +106,13 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const Remote& remote)
 
 void SpareMutexChecks() { absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore); }
 
-void PrepareCall(grpc::ClientContext& call, const std::string& token) {
+std::chrono::system_clock::time_point DeadlineOfCall() {
   // Shorter than a preloaded program's patience, so that the agent can still tell it why.
-  call.set_deadline(std::chrono::system_clock::now() +
-                    std::chrono::seconds(ipc::kPatienceSeconds - 5));
+  return std::chrono::system_clock::now() + std::chrono::seconds(ipc::kPatienceSeconds - 5);
+}
+
+void PrepareCall(grpc::ClientContext& call, const std::string& token) {
+  call.set_deadline(DeadlineOfCall());
   if (!token.empty()) call.AddMetadata(kTokenMetadata, token);
 }
 

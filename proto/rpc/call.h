@@ -4,6 +4,7 @@
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -21,6 +22,9 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& runtime_dir);
 // Debian's Abseil looks for deadlocks whenever gRPC takes a mutex. This stops that for the whole
 // process, so it is for vrnic's own programs.
 void SpareMutexChecks();
+
+// By when a call that begins now must be answered.
+std::chrono::system_clock::time_point DeadlineOfCall();
 
 // Gives a call its deadline, and its token unless that is empty.
 void PrepareCall(grpc::ClientContext& call, const std::string& token);

@@ -12,6 +12,7 @@
 #include "daemon/control/rpc_server.h"
 #include "daemon/control/runtime_folder.h"
 #include "proto/ipc/attach_client.h"
+#include "proto/rpc/call.h"
 
 namespace vrnic::daemon::fuzz {
 namespace {
@@ -52,7 +53,6 @@ struct Host {
       RpcServer::Start({*inventory, clients, cm, faults, devices, status}).value();
   AttachServer attach{folder.Listen(abi::kAttachSocket).value(), *inventory, clients};
   std::shared_ptr<grpc::Channel> channel = v1::OpenChannel(folder.path());
-  agent::Services services{channel, channel};
 };
 
 ipc::UniqueFd ConnectToAttach() {
@@ -112,7 +112,7 @@ class Program {
     if (verb == abi::AgentVerb::kIoctl) OfferAttributes(memory);
     for (call.prepared = 0; call.prepared < 2; ++call.prepared) {
       ++call.number;
-      agent::Exchange exchange(Host::Get().services, request_, reply_);
+      agent::Exchange exchange(relay_, request_, reply_);
       VRNIC_RETURN_IF_ERROR(agent::ServeFile(exchange));
       if (reply_.answer.prepare == 0) break;
       Meet(reply_.answer, memory);
@@ -197,6 +197,7 @@ class Program {
 
   const ipc::UniqueFd socket_ = ConnectToAttach();
   const ipc::UniqueFd memory_ = ipc::CreateSealedMemory("program", kProgramBytes);
+  agent::Relay relay_{Host::Get().channel};
   uint32_t segment_ = 0;
   abi::FileState file_;
   std::vector<uint32_t> cm_ids_;

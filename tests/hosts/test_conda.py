@@ -73,7 +73,8 @@ class Grpcurl(CondaTest, service.ServiceTest):
         token = service.READ_ONLY_TOKEN
         services = set(self.grpcurl(token, "list").stdout.split())
         allowed = set()
-        for name in services - {"vrnic.v1.Verbs", "vrnic.v1.ConnectionManager"}:
+        for_clients = {"vrnic.v1.Verbs", "vrnic.v1.ConnectionManager", "vrnic.v1.Relay"}
+        for name in services - for_clients:
             for method in (
                 self.grpcurl(token, "list", name).stdout.split() if "vrnic" in name else ()
             ):

@@ -40,7 +40,8 @@ class Control : public testing::Test {
 
 TEST_F(Control, HealthAndReflectionAnswer) {
   EXPECT_EQ(CallWithBytes("/grpc.health.v1.Health/Check", ""), "\x08\x01") << "SERVING";
-  for (const std::string name : {"Admin", "ConnectionManager", "Faults", "Observe", "Verbs"}) {
+  for (const std::string name :
+       {"Admin", "ConnectionManager", "Faults", "Observe", "Relay", "Verbs"}) {
     const std::string service = "vrnic.v1." + name;
     const std::string request = std::string{'\x0a', static_cast<char>(service.size())} + service;
     EXPECT_EQ(CallWithBytes("/grpc.health.v1.Health/Check", request), "\x08\x01") << service;

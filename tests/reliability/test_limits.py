@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import time
+from pathlib import Path
 
 import couriers
 import harness
@@ -22,6 +23,20 @@ class Limits(couriers.CourierTest):
                 time.sleep(0.002)
             self.assertLess(couriers.footprint_of(self.daemon.pid).descriptors, before + 70)
         self.assertEqual(watching.fetch(port, "/healthz").status, 200)
+
+    def test_programs_that_pause_give_back_the_threads_of_their_relays(self):
+        def grpc_threads():
+            names = []
+            for name in Path(f"/proc/{self.daemon.pid}/task").glob("*/comm"):
+                with contextlib.suppress(OSError):
+                    names.append(name.read_text())
+            return names.count("grpcpp_sync_ser\n")
+
+        self.start_host()
+        programs = [self.courier(route) for route in self.routes()]
+        couriers.go_on(programs)
+        harness.wait_until(lambda: 1 <= grpc_threads() <= 2, "only gRPC's pollers were left")
+        self.dismiss(programs)
 
     def test_devices_and_faults(self):
         self.start_host(models=["mlx5"] * 256)
