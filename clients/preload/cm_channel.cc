@@ -1,5 +1,6 @@
 #include "clients/preload/cm_channel.h"
 
+#include <poll.h>
 #include <rdma/rdma_user_cm.h>
 #include <semaphore.h>
 #include <sys/socket.h>
@@ -17,6 +18,11 @@ ssize_t WaitForEver() {
   sem_t never;
   sem_init(&never, 0, 0);
   return sem_wait(&never);
+}
+
+bool IsReadable(int fd) {
+  pollfd wait{fd, POLLIN, 0};
+  return poll(&wait, 1, 0) > 0;
 }
 
 }  // namespace
@@ -52,7 +58,7 @@ ssize_t TakeCmEvent(int fd, const void* bytes, size_t size) {
       if (closed) return -EBADF;
       // It was closed unseen, and the number has gone to a file of the program's own.
       if (FindFile(fd) == nullptr) return write(fd, bytes, size) < 0 ? -errno : size;
-      return ask || !file->live() ? WriteCommand(*file, {&whole, 1}) : -EAGAIN;
+      return ask || !file->live() || IsReadable(fd) ? WriteCommand(*file, {&whole, 1}) : -EAGAIN;
     });
   };
 

@@ -16,6 +16,8 @@ namespace vrnic::preload {
 namespace {
 
 pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+// Held by the thread that is next, so that one which makes verb after verb cannot keep it out.
+pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
 constinit thread_local bool holds_library_lock = false;
 
 // Bare forks are counted, not locked, since a signal handler may fork in the middle of one.
@@ -73,7 +75,9 @@ Section::Section() : errno_(errno) {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation_);
   library_used = true;
   while (bare_forks > own_bare_forks) sched_yield();
+  pthread_mutex_lock(&turnstile);
   pthread_mutex_lock(&library_lock);
+  pthread_mutex_unlock(&turnstile);
   holds_library_lock = true;
 }
 
@@ -101,7 +105,10 @@ void Section::EndBareFork() {
   --own_bare_forks;
 }
 
-void Section::ForgetOtherThreads() { bare_forks = own_bare_forks; }
+void Section::ForgetOtherThreads() {
+  bare_forks = own_bare_forks;
+  turnstile = PTHREAD_MUTEX_INITIALIZER;
+}
 
 uintptr_t MapPages(uintptr_t address, size_t size, int protection, int flags, int fd,
                    uint64_t offset) {

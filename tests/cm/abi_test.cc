@@ -7,7 +7,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <fstream>
 #include <optional>
 #include <thread>
 
@@ -153,9 +152,7 @@ TEST(Abi, AWaitOutlastsTheClosingOfItsChannel) {
     waiter = gettid();
     error = ErrnoOf(write(fd, &message, sizeof message));
   });
-  for (std::string call; call != std::to_string(SYS_recvfrom) && error < 0; usleep(1000)) {
-    std::ifstream("/proc/self/task/" + std::to_string(waiter) + "/syscall") >> call;
-  }
+  EXPECT_TRUE(SoonWaitsIn(waiter, SYS_recvfrom));
   channel.reset();
   usleep(20'000);
   EXPECT_EQ(error, -1);

@@ -1,6 +1,7 @@
 // Waiting for events: blocking, polling, signals and threads.
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <future>
@@ -11,11 +12,18 @@
 namespace vrnic::test {
 namespace {
 
+#ifdef SYS_poll
+constexpr int kPoll = SYS_poll;
+#else
+constexpr int kPoll = SYS_ppoll;
+#endif
+
 // A thread in rdma_get_cm_event.
 class Waiter {
  public:
   explicit Waiter(const Channel& channel)
       : thread_([this, &channel] {
+          thread_id_ = gettid();
           rdma_cm_event* event = nullptr;
           const int error = ErrnoOf(rdma_get_cm_event(channel.get(), &event));
           if (error == 0) rdma_ack_cm_event(event);
@@ -27,8 +35,10 @@ class Waiter {
   }
   int Errno() { return result_.get(); }
   void Signal() { pthread_kill(thread_.native_handle(), SIGUSR1); }
+  const std::atomic<pid_t>& thread() const { return thread_id_; }
 
  private:
+  std::atomic<pid_t> thread_id_ = 0;
   std::promise<int> promise_;
   std::future<int> result_ = promise_.get_future();
   std::jthread thread_;
@@ -122,6 +132,35 @@ TEST(Channels, AListenerTakesItsUnreadRequestsWithItToo) {
   const Id server(pair.client_channel.Next());
   EXPECT_EQ(rdma_reject(server.get(), nullptr, 0), 0);
   EXPECT_THAT(pair.client_channel.Next(), IsEvent(RDMA_CM_EVENT_REJECTED, 28));
+}
+
+// As the event thread of rping does, which hangs if the event is gone.
+TEST(Channels, AReaderIsNotOvertakenByTheNextVerbOfABusyThread) {
+  const Channel channel;
+  auto idle = std::make_unique<Id>(channel);
+  auto resolved = std::make_unique<Id>(channel);
+  ASSERT_EQ(resolved->Resolve(kFirstDevice, 1), 0);
+  ASSERT_TRUE(channel.Readable(kPatienceMs));
+  ASSERT_EQ(fcntl(channel.fd(), F_SETFL, O_NONBLOCK), 0);
+  ucred daemon{};
+  socklen_t size = sizeof daemon;
+  ASSERT_EQ(getsockopt(channel.fd(), SOL_SOCKET, SO_PEERCRED, &daemon, &size), 0);
+  ASSERT_GT(daemon.pid, 0);
+  ASSERT_NE(daemon.pid, getpid());
+
+  const bool stopped = StopProcess(daemon.pid);
+  std::atomic<pid_t> busy_thread = 0;
+  const std::jthread busy([&] {
+    busy_thread = gettid();
+    idle.reset();
+    resolved.reset();
+  });
+  const bool in_verb = SoonWaitsIn(busy_thread, kPoll);
+  Waiter reader(channel);
+  const bool queued = SoonWaitsIn(reader.thread(), SYS_futex);
+  kill(daemon.pid, SIGCONT);
+  EXPECT_TRUE(stopped && in_verb && queued);
+  EXPECT_EQ(reader.Errno(), 0);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <rdma/rdma_verbs.h>
 
+#include <csignal>
+#include <fstream>
 #include <system_error>
 
 namespace vrnic::test {
@@ -23,7 +25,28 @@ ibv_wc NextCompletion(ibv_cq* cq) {
   return completion;
 }
 
+// Whether the file comes to hold that word in that place, counted from 0.
+bool SoonSays(const std::string& path, int place, const std::string& word) {
+  for (int waited = 0; waited < kPatienceMs; ++waited, usleep(1000)) {
+    std::ifstream file(path);
+    std::string found;
+    for (int i = 0; i <= place; ++i) file >> found;
+    if (found == word) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool SoonWaitsIn(const std::atomic<pid_t>& thread, int system_call) {
+  while (thread == 0) usleep(1000);
+  return SoonSays("/proc/self/task/" + std::to_string(thread) + "/syscall", 0,
+                  std::to_string(system_call));
+}
+
+bool StopProcess(pid_t pid) {
+  return kill(pid, SIGSTOP) == 0 && SoonSays("/proc/" + std::to_string(pid) + "/stat", 2, "T");
+}
 
 Address::Address(const std::string& host, uint16_t port) {
   auto& ipv4 = reinterpret_cast<sockaddr_in&>(storage_);

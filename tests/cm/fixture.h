@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <rdma/rdma_cma.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -18,6 +19,11 @@ inline constexpr int kPatienceMs = 15'000;
 
 // The errno of a call that returned `result`, or 0.
 inline int ErrnoOf(ssize_t result) { return result < 0 ? errno : 0; }
+
+// Whether a thread comes to wait in that system call. Its id is 0 until it has started.
+bool SoonWaitsIn(const std::atomic<pid_t>& thread, int system_call);
+// Sends SIGSTOP, and waits for it to take effect.
+bool StopProcess(pid_t pid);
 
 class Address {
  public:
