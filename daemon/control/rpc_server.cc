@@ -4,9 +4,11 @@
 #include <grpcpp/grpcpp.h>
 
 #include <algorithm>
+#include <future>
 
 #include "daemon/control/acceptor.h"
 #include "daemon/control/fault_service.h"
+#include "daemon/control/hang_up.h"
 #include "daemon/control/services.h"
 #include "proto/rpc/call.h"
 
@@ -26,10 +28,21 @@ bool IsAdmin(int connection, uid_t user, const SocketSettings& access) {
   return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid != 0;
 }
 
+// Cancelling a call does not end a write that is under way, and gRPC would wait for ever for a
+// caller that does not read its socket.
 struct ShutDownAndDelete {
   void operator()(grpc::Server* server) const {
-    std::unique_ptr<grpc::Server>(server)->Shutdown(std::chrono::system_clock::now());
+    // Out of threads, `async` leaves the work to `get`.
+    std::future<void> ended = std::async([server] {
+      std::unique_ptr<grpc::Server>(server)->Shutdown(std::chrono::system_clock::now());
+    });
+    while (ended.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
+      if (!local_end.empty()) HangUpAt(local_end);
+    }
+    ended.get();
   }
+
+  std::string local_end;
 };
 using GrpcServer = std::unique_ptr<grpc::Server, ShutDownAndDelete>;
 
@@ -83,6 +96,7 @@ class RunningServer final : public RpcServer {
   }
 
   void Accept(ipc::UniqueFd listener, const SocketSettings& access) override {
+    local_.get_deleter().local_end = LocalEndOf(listener.get());
     acceptor_.emplace(
         std::move(listener), SOCK_NONBLOCK, [this, access](ipc::UniqueFd connection, uid_t user) {
           const bool is_admin = IsAdmin(connection.get(), user, access);
@@ -133,6 +147,7 @@ class RunningServer final : public RpcServer {
     int port = 0;
     builder.AddListeningPort(address.ToString(), RemoteCredentials(remote), &port);
     remote_ = Build(builder, *remote_health_);
+    remote_.get_deleter().local_end = std::to_string(port);
     address_ = {address.host, static_cast<uint16_t>(port)};
     return remote_ != nullptr;
   }
@@ -156,6 +171,8 @@ class RunningServer final : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Served& served) {
   v1::SpareMutexChecks();
+  // Never undone: after a write that had to wait, gRPC takes up to 10 s to end its own threads.
+  grpc_init();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto running = std::make_unique<RunningServer>(served);
   VRNIC_RETURN_IF_ERROR(running->StartLocal());
