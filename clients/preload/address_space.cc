@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -152,9 +153,12 @@ bool HasMappingsToSpare(bool recount) {
   constexpr long kUsualLimit = 65530;
   long limit = ReadNumber("/proc/sys/vm/max_map_count");
   if (limit <= 0) limit = kUsualLimit;
-  // At four mappings a move, those until the next count take at most half of the sixteenth.
-  answers_left = limit / 128;
-  answer = VmaReader(0).Count() < limit - limit / 16;
+  const long count = VmaReader(0).Count();
+  const long spare = limit - limit / 16 - count;
+  // At four mappings a move, those until the next count take at most half of the sixteenth, or half
+  // of what is spare. A longer count serves more moves, so that its cost for each stays the same.
+  answers_left = std::max(limit / 128, std::min(count / 4, spare / 8));
+  answer = spare > 0;
   return answer;
 }
 

@@ -38,9 +38,8 @@ ipc::UniqueFd PinWithIoUring(Bytes bytes) {
   return ring;
 }
 
-// Takes all but a twentieth of the mappings that the process may have.
-void UseUpMappings(size_t limit) {
-  const size_t count = limit - limit / 20 - CountMappings();
+void UseUpMappings(size_t total) {
+  const size_t count = total - CountMappings();
   auto* area = static_cast<uint8_t*>(
       mmap(nullptr, count * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   for (size_t page = 0; page < count; page += 2) {
@@ -172,13 +171,14 @@ TEST(Mappings, RegionFromADescriptorLeavesNoneBehind) {
   EXPECT_EQ(CountMappings(), mappings);
 }
 
-TEST(Mappings, RingsLeaveTheLastOnesToTheProgram) {
+// Makes rings until one is refused, in a program that has all but 1/`left` of its mappings.
+void ExpectRingsToStopShort(size_t left) {
   size_t limit = 0;
   std::ifstream("/proc/sys/vm/max_map_count") >> limit;
   if (limit == 0 || limit > 1 << 20) GTEST_SKIP() << "vm.max_map_count is out of reach";
   EXPECT_TRUE(Succeeds(StartChild([&] {
     const Loopback loopback;
-    UseUpMappings(limit);
+    UseUpMappings(limit - limit / left);
     setenv("VRNIC_EXPLAIN", "1", 1);
     testing::internal::CaptureStderr();
     size_t made = 0;
@@ -192,6 +192,11 @@ TEST(Mappings, RingsLeaveTheLastOnesToTheProgram) {
     loopback.Exercise(loopback.Register(pages.all()));
   })));
 }
+
+TEST(Mappings, RingsLeaveTheLastOnesToTheProgram) { ExpectRingsToStopShort(20); }
+
+// Too slow for the sandbox, where each ring reads all of /proc/self/maps.
+TEST(ManyRings, AreCountedInTimeAsTheLimitNears) { ExpectRingsToStopShort(10); }
 
 }  // namespace
 }  // namespace vrnic::hosts
