@@ -13,7 +13,9 @@ from pathlib import Path
 from hosts import PATIENCE, PROGRAMS, VRNIC, Host, local
 
 CROWD = 10_000
-TIMED_QPS = 500
+# Enough of them that a cost which comes only now and then is in the mean.
+SMALL_CROWDS = 10
+TIMED_QPS_EACH = 500
 
 # Has bench_crowd take a step some times, and returns the mean microseconds.
 Crowd = Callable[[str, int], float]
@@ -89,22 +91,16 @@ def scale() -> Sequence[float]:
 
     Two daemons take short turns, so that a slow spell of the machine falls on both alike.
     """
-    with (
-        local().with_daemon() as small,
-        local().with_daemon() as large,
-        crowd_on(small) as few,
-        crowd_on(large) as many,
-    ):
-
-        def in_turns(step: str, count: int, turns: int) -> list[list[float]]:
-            pairs = [(few(step, count), many(step, count)) for _ in range(turns)]
-            return [list(times) for times in zip(*pairs)]
-
+    with local().with_daemon() as small, local().with_daemon() as large, crowd_on(large) as many:
         many("add", 100)
         before = bytes_resident(large, "RssAnon")
         many("add", CROWD - 100)
         each = (bytes_resident(large, "RssAnon") - before) / (CROWD - 100)
-        writes = [statistics.median(times) for times in in_turns("write", 20_000, 15)]
-        few("add", 100)
-        makes = [statistics.mean(times) for times in in_turns("add", 10, TIMED_QPS // 10)]
-        return *makes, *writes, each / 1e3
+        with crowd_on(small) as few:
+            writes = [(few("write", 20_000), many("write", 20_000)) for _ in range(15)]
+        makes = []
+        for _ in range(SMALL_CROWDS):
+            with crowd_on(small) as few:
+                few("add", 100)
+                makes += [(few("add", 10), many("add", 10)) for _ in range(TIMED_QPS_EACH // 10)]
+        return *map(statistics.mean, zip(*makes)), *map(statistics.median, zip(*writes)), each / 1e3
