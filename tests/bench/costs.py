@@ -91,16 +91,17 @@ def scale() -> Sequence[float]:
 
     Two daemons take short turns, so that a slow spell of the machine falls on both alike.
     """
-    with local().with_daemon() as small, local().with_daemon() as large, crowd_on(large) as many:
+    with local().with_daemon() as large, crowd_on(large) as many:
         many("add", 100)
         before = bytes_resident(large, "RssAnon")
         many("add", CROWD - 100)
         each = (bytes_resident(large, "RssAnon") - before) / (CROWD - 100)
-        with crowd_on(small) as few:
+        with local().with_daemon() as small, crowd_on(small) as few:
             writes = [(few("write", 20_000), many("write", 20_000)) for _ in range(15)]
         makes = []
+        # Each has a new daemon: one that reused its heap would be spared the page faults.
         for _ in range(SMALL_CROWDS):
-            with crowd_on(small) as few:
+            with local().with_daemon() as small, crowd_on(small) as few:
                 few("add", 100)
                 makes += [(few("add", 10), many("add", 10)) for _ in range(TIMED_QPS_EACH // 10)]
         return *map(statistics.mean, zip(*makes)), *map(statistics.median, zip(*writes)), each / 1e3
