@@ -104,4 +104,6 @@ def scale() -> Sequence[float]:
             with local().with_daemon() as small, crowd_on(small) as few:
                 few("add", 100)
                 makes += [(few("add", 10), many("add", 10)) for _ in range(TIMED_QPS_EACH // 10)]
-        return *map(statistics.mean, zip(*makes)), *map(statistics.median, zip(*writes)), each / 1e3
+        making = [statistics.fmean(times) for times in zip(*makes)]
+        writing = [statistics.median(times) for times in zip(*writes)]
+        return *making, *writing, each / 1e3
