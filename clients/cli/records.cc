@@ -209,6 +209,7 @@ Json Record(const v1::Server& server) {
       {"models", std::vector(server.models().begin(), server.models().end())},
       {"shards", server.shards()},
       {"wire", server.wire()},
+      {"confine_wire", server.confine_wire()},
       {"http_address", server.http_address()},
       {"listen_address", server.listen_address()},
       {"config_file", server.config_file()},

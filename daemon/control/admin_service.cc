@@ -49,7 +49,8 @@ class AdminService final : public v1::Admin::Service {
     response->set_state_dir(facts.state_dir);
     response->set_reloads(facts.reloads);
     response->set_reload_error(facts.reload_error);
-    response->set_wire(served_.inventory.wire());
+    response->set_wire(served_.inventory.wire().on);
+    response->set_confine_wire(served_.inventory.wire().confined);
     response->set_shards(served_.inventory.shards());
     for (const DevicePlan& plan : served_.inventory.Plans()) response->add_models(plan.spec.text);
     return grpc::Status::OK;

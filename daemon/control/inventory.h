@@ -66,7 +66,7 @@ class Inventory {
   Devices Withdraw(const std::string& name);
   void SetAllowedUsers(const std::string& name, std::vector<uid_t> users);
 
-  bool wire() const { return wire_.on; }
+  WirePolicy wire() const { return wire_; }
   uint32_t shards() const { return engine_.shards(); }
 
  private:

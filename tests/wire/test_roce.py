@@ -117,6 +117,8 @@ class Containers(network.TestCase):
                 options = ("--config", config, "--model", model)
                 left.environment = self.private_host(*options, shell=left).environment
                 right.start_daemon(model)
+                self.assertTrue(left.query("server", "show")["confine_wire"])
+                self.assertFalse(right.query("server", "show")["confine_wire"])
                 programs.rping(self, left, right)
 
                 inside = self.new_machine(3)
