@@ -31,13 +31,18 @@ DevicePlans OneOfEachModel() {
 }
 
 struct Host {
-  // Its threads run until the process exits, so it is never destroyed.
+  // Most of its threads run until the process exits, so it is never destroyed.
   static Host& Get() {
     static Host* const host = std::make_unique<Host>().release();
     return *host;
   }
 
-  Host() { rpc->Accept(folder.Listen(abi::kControlSocket, SOCK_STREAM).value(), {}); }
+  Host() {
+    rpc->Accept(folder.Listen(abi::kControlSocket, SOCK_STREAM).value(), {});
+    // gRPC's workers come and go, so their thread ids repeat in a long run. Clang 14's
+    // LeakSanitizer misses the stack of such a thread, and takes what it holds for a leak.
+    Require(atexit([] { Get().rpc.reset(); }) == 0, "gRPC can be stopped at the exit");
+  }
 
   RuntimeFolder folder = RuntimeFolder::Take(ScratchFolder(), {}).value();
   StateFolder state = StateFolder::Take("").value();
