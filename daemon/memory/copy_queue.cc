@@ -5,22 +5,10 @@
 #include <bit>
 #include <cstring>
 
+#include "daemon/memory/store.h"
+
 namespace vrnic::daemon {
 namespace {
-
-template <typename Word>
-bool StoreTail(std::byte* to, std::span<const std::byte> bytes) {
-  if (bytes.size() < sizeof(Word) ||
-      reinterpret_cast<uintptr_t>(to + bytes.size()) % sizeof(Word) != 0) {
-    return false;
-  }
-  const size_t body = bytes.size() - sizeof(Word);
-  Word tail;
-  memcpy(&tail, &bytes[body], sizeof tail);
-  if (body != 0) memmove(to, bytes.data(), body);
-  std::atomic_ref(*reinterpret_cast<Word*>(to + body)).store(tail, std::memory_order_release);
-  return true;
-}
 
 bool MappingsAllow(const CopyJob& job) {
   const ClientMemory& memory = job.memory();
@@ -86,14 +74,6 @@ bool UpdateWord(CopyJob& job) {
 }
 
 }  // namespace
-
-void StoreInOrder(std::byte* to, std::span<const std::byte> bytes) {
-  if (StoreTail<uint64_t>(to, bytes) || StoreTail<uint32_t>(to, bytes) ||
-      StoreTail<uint16_t>(to, bytes)) {
-    return;
-  }
-  StoreTail<uint8_t>(to, bytes);
-}
 
 void CopyJob::Run() {
   if (std::ranges::any_of(regions, &Region::retired) || !MappingsAllow(*this)) {

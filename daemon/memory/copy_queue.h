@@ -72,9 +72,6 @@ struct CopyJob {
   uint64_t original = 0;            // kAtomic.
 };
 
-// Stores `bytes` with the final word last and whole, for programs that poll on a message's end.
-void StoreInOrder(std::byte* to, std::span<const std::byte> bytes);
-
 // A shard's waiting copies. Those of one client run in order, one at a time.
 class CopyQueue {
  public:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "daemon/memory/store.h"
+
 namespace vrnic::daemon {
 namespace {
 

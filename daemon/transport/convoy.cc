@@ -3,6 +3,7 @@
 // cannot change within a turn, so the others need only their keys and lengths checked.
 //
 // A convoy never fails. It leaves any request that is out of the ordinary to go the whole way.
+#include "daemon/memory/store.h"
 #include "daemon/transport/requester.h"
 #include "daemon/transport/responder.h"
 #include "daemon/verbs/context.h"
